@@ -13,8 +13,9 @@ from typing import Annotated, Any
 import typer
 
 from teletensor_protocol.errors import Error
-from teletensor_server import heap, host
 from teletensor_server.config import Config, parse_size
+from teletensor_server.engines import host
+from teletensor_server.memory import malloc
 from teletensor_server.server import Server
 
 log = logging.getLogger("teletensor")
@@ -84,7 +85,7 @@ def serve(
     end_with_stdin: Annotated[bool, typer.Option("--end-with-stdin", hidden=True)] = False,
 ) -> None:
     """Hold tensors on this machine's devices, and compute on them for clients."""
-    heap.tune()
+    malloc.tune()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     stop: SimpleQueue[object] = SimpleQueue()
     for number in (signal.SIGTERM, signal.SIGINT):

@@ -15,17 +15,17 @@ import teletensor_server.kernels  # noqa: F401  Importing them registers them.
 from teletensor_protocol.errors import Unavailable
 from teletensor_protocol.limits import MAX_MESSAGE_BYTES, format_size
 from teletensor_protocol.v1 import admin_pb2, service_pb2, session_pb2, window_pb2
-from teletensor_server import metrics
-from teletensor_server.access import Access
 from teletensor_server.config import Config
-from teletensor_server.listening import Address
-from teletensor_server.resources import Resources
-from teletensor_server.services.admin_service import AdminService
-from teletensor_server.services.rpc import Binder
-from teletensor_server.services.session_service import SessionService
-from teletensor_server.services.tensor_service import TensorService
-from teletensor_server.services.window_service import WindowService
-from teletensor_server.sessions import Sessions
+from teletensor_server.front import metrics
+from teletensor_server.front.addresses import Address
+from teletensor_server.front.admin_service import AdminService
+from teletensor_server.front.authentication import Access
+from teletensor_server.front.rpc import Binder
+from teletensor_server.front.session_service import SessionService
+from teletensor_server.front.sessions import Sessions
+from teletensor_server.front.tensor_service import TensorService
+from teletensor_server.front.window_service import WindowService
+from teletensor_server.worker.resources import Resources
 
 log = logging.getLogger("teletensor")
 

@@ -14,12 +14,12 @@ import teletensor as tt
 from teletensor._dispatch import spec_of
 from teletensor_protocol.errors import OutOfMemory
 from teletensor_protocol.spec import permuted_view
-from teletensor_server import values
-from teletensor_server.call import Call
 from teletensor_server.config import Config
-from teletensor_server.context import Context
 from teletensor_server.engines import open_engine
-from teletensor_server.memory import Ledger
+from teletensor_server.memory import values
+from teletensor_server.memory.accounts import Ledger
+from teletensor_server.runtime.call import Call
+from teletensor_server.runtime.context import Context
 from tests.cases import TABLE
 from tests.support.spy import spying
 

@@ -8,7 +8,7 @@ from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
 import teletensor as tt
-from teletensor_server import host
+from teletensor_server.engines import host
 from tests.support.loops import start_endless_loop
 from tests.support.servers import in_thread
 

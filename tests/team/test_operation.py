@@ -17,9 +17,9 @@ from teletensor_protocol import ops
 from teletensor_protocol.v1 import admin_pb2, admin_pb2_grpc
 from teletensor_protocol.v1 import service_pb2 as pb
 from teletensor_server import cli
-from teletensor_server.access import Access
 from teletensor_server.config import Config
-from teletensor_server.listening import Address
+from teletensor_server.front.addresses import Address
+from teletensor_server.front.authentication import Access
 from tests.support.servers import Server, clean_environment, eventually, run_python
 from tests.support.users import execute, get, health, refused, write_tokens
 

@@ -12,7 +12,7 @@ from grpc_reflection.v1alpha import reflection_pb2
 import teletensor as tt
 from teletensor._wire.endpoint import Endpoint
 from teletensor_protocol.v1 import admin_pb2, service_pb2, session_pb2, window_pb2
-from teletensor_server.tokens import Tokens
+from teletensor_server.front.tokens import Tokens
 from tests.support.servers import Server, eventually
 from tests.support.users import TOKENS, bearer, health, names, refused, write_tokens
 

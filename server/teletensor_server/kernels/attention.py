@@ -5,10 +5,10 @@ import math
 from teletensor_protocol import dtypes
 from teletensor_protocol.ops import attention as ops
 from teletensor_protocol.spec import Shape, Spec
-from teletensor_server.context import Scope
 from teletensor_server.engines.base import Array, Namespace
 from teletensor_server.kernels.dropout import draw_factors
 from teletensor_server.kernels.registry import kernel
+from teletensor_server.kernels.scope import Scope
 
 
 def _scratch(query: Spec, key: Spec, *_: Spec | None, scores: Shape, result: Spec) -> int:

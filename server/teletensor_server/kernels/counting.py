@@ -7,9 +7,9 @@ from teletensor_protocol.codec import HostArray
 from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.ops import counting as ops
 from teletensor_protocol.spec import Spec
-from teletensor_server.context import Scope
 from teletensor_server.engines.base import Array, Namespace
 from teletensor_server.kernels.registry import kernel
+from teletensor_server.kernels.scope import Scope
 
 
 @kernel(ops.BINCOUNT, scratch=lambda x, weights: 24 * x.size)

@@ -11,10 +11,10 @@ from teletensor_protocol import dtypes
 from teletensor_protocol.errors import InvalidArgument, OutOfRange
 from teletensor_protocol.ops import losses as ops
 from teletensor_protocol.spec import Spec
-from teletensor_server.context import Scope
 from teletensor_server.engines.base import Array, Namespace
 from teletensor_server.kernels.losses import reduced
 from teletensor_server.kernels.registry import kernel
+from teletensor_server.kernels.scope import Scope
 
 
 def _scratch(logits: Spec, labels: Spec, input_lengths: Spec | None) -> int:

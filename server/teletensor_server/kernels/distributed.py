@@ -5,16 +5,16 @@ from teletensor_protocol.errors import Error, InvalidArgument, Unavailable
 from teletensor_protocol.index import along
 from teletensor_protocol.ops import distributed as ops
 from teletensor_protocol.spec import Spec
-from teletensor_server.context import Context, Scope
 from teletensor_server.engines.base import Array, Namespace
-from teletensor_server.groups import member as members
+from teletensor_server.kernels.groups import member as members
 from teletensor_server.kernels.registry import kernel, on_failure
+from teletensor_server.kernels.scope import Caller, Scope
 
 _SUMMABLE = (dtypes.INT8, dtypes.UINT8, dtypes.INT32, dtypes.INT64)
 
 
 @on_failure(ops.JOIN, ops.LEAVE, ops.BROADCAST, ops.ALL_REDUCE, ops.ALL_GATHER, ops.REDUCE_SCATTER)
-def _break_group(context: Context, error: Error, *, group: str) -> None:
+def _break_group(context: Caller, error: Error, *, group: str) -> None:
     """The others must not wait for a member whose input was spoiled, or that has no memory."""
     members.break_group(context, group, error)
 

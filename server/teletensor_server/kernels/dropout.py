@@ -5,10 +5,10 @@ from typing import Any
 from teletensor_protocol.ops import dropout as ops
 from teletensor_protocol.ops.nn_rules import check_probability
 from teletensor_protocol.spec import Shape
-from teletensor_server.context import Scope
 from teletensor_server.engines.base import Array, Namespace
 from teletensor_server.kernels.random import uniform_like
 from teletensor_server.kernels.registry import kernel
+from teletensor_server.kernels.scope import Scope
 
 
 def draw_factors(xp: Namespace, scope: Scope, shape: Shape, like: Array, ratio: float, scaled: bool = True) -> Array:

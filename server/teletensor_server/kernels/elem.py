@@ -7,10 +7,10 @@ import numpy as np
 from teletensor_protocol import dtypes
 from teletensor_protocol.ops import elem as ops
 from teletensor_protocol.spec import Spec
-from teletensor_server.context import Scope
 from teletensor_server.engines.base import Array, Namespace
 from teletensor_server.kernels import registry
 from teletensor_server.kernels.registry import Kernel, kernel, named_by
+from teletensor_server.kernels.scope import Scope
 
 
 @kernel(ops.FAST_TANH, scratch=2, elementwise=True)

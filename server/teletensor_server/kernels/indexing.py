@@ -7,9 +7,9 @@ from teletensor_protocol import dtypes
 from teletensor_protocol.errors import InvalidArgument, OutOfRange
 from teletensor_protocol.ops import indexing as ops
 from teletensor_protocol.spec import Shape, broadcast_shapes, broadcasts_to
-from teletensor_server.context import Scope
 from teletensor_server.engines.base import Array, Namespace
 from teletensor_server.kernels.registry import kernel
+from teletensor_server.kernels.scope import Scope
 
 
 def checked_indices(xp: Namespace, indices: Array, length: int, *, wrap: bool = True) -> Array:

@@ -5,9 +5,9 @@ from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.index import along
 from teletensor_protocol.ops import manipulation as ops
 from teletensor_protocol.spec import Shape, Spec
-from teletensor_server.context import Scope
 from teletensor_server.engines.base import Array, Namespace
 from teletensor_server.kernels.registry import kernel
+from teletensor_server.kernels.scope import Scope
 
 
 @kernel(ops.RESHAPE, scratch=0, widen=False)

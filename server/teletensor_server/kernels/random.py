@@ -6,9 +6,9 @@ from teletensor_protocol import dtypes
 from teletensor_protocol.dtypes import DType
 from teletensor_protocol.ops import random as ops
 from teletensor_protocol.spec import Shape, Spec
-from teletensor_server.context import Scope
 from teletensor_server.engines.base import Array, Namespace
 from teletensor_server.kernels.registry import kernel
+from teletensor_server.kernels.scope import Scope
 
 _GENERATORS = "random generators"
 _SEED = "random seed"

@@ -8,11 +8,11 @@ from teletensor_protocol import dtypes
 from teletensor_protocol.ops import recurrent as ops
 from teletensor_protocol.ops.recurrent import GATES, Net
 from teletensor_protocol.spec import Shape, Spec
-from teletensor_server.context import Scope
 from teletensor_server.engines.base import Array, Namespace
 from teletensor_server.kernels.cells import CELLS
 from teletensor_server.kernels.dropout import draw_factors
 from teletensor_server.kernels.registry import kernel
+from teletensor_server.kernels.scope import Scope
 
 
 class _Parameters(NamedTuple):

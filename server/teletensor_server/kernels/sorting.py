@@ -3,10 +3,10 @@
 from teletensor_protocol import dtypes
 from teletensor_protocol.ops import sorting as ops
 from teletensor_protocol.spec import Spec
-from teletensor_server.context import Scope
 from teletensor_server.engines.base import Array, Namespace
 from teletensor_server.kernels.indexing import checked_indices
 from teletensor_server.kernels.registry import kernel
+from teletensor_server.kernels.scope import Scope
 
 
 def _sorting_space(x: Spec, *, library: str) -> int:

@@ -3,9 +3,9 @@
 from teletensor_protocol import dtypes
 from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.ops import tape as ops
-from teletensor_server.context import Scope
 from teletensor_server.engines.base import Array, Namespace
 from teletensor_server.kernels.registry import kernel
+from teletensor_server.kernels.scope import Scope
 
 
 @kernel(ops.VERSION, scratch=0, widen=False)

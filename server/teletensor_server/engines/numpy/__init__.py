@@ -10,7 +10,7 @@ from teletensor_protocol import dtypes
 from teletensor_protocol.codec import HostArray
 from teletensor_protocol.dtypes import DType
 from teletensor_protocol.spec import Spec
-from teletensor_server import host
+from teletensor_server.engines import host
 from teletensor_server.engines.base import Array, Engine, Namespace
 
 

@@ -12,7 +12,7 @@ from teletensor_protocol.codec import HostArray
 from teletensor_protocol.dtypes import DType
 from teletensor_protocol.errors import Error, InvalidArgument, LinAlgError, OutOfMemory
 from teletensor_protocol.spec import Number, Spec
-from teletensor_server import host
+from teletensor_server.engines import host
 from teletensor_server.engines.base import Array, Engine, Namespace
 from teletensor_server.engines.torch.creation import Creation
 from teletensor_server.engines.torch.storage import NATIVE

@@ -1,0 +1,78 @@
+"""Prometheus metrics.
+
+Whoever reaches their port can read them, so they are totals: no label holds a user, a name or a session.
+That also bounds the label sets, by the server's devices, methods and error reasons.
+"""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, start_http_server
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from teletensor_protocol.errors import InvalidArgument, Unavailable
+from teletensor_server.front.addresses import Address
+from teletensor_server.front.sessions import Sessions
+from teletensor_server.worker.resources import Resources
+
+log = logging.getLogger("teletensor")
+
+
+class CallMetrics:
+    def __init__(self, registry: CollectorRegistry) -> None:
+        self._calls = Counter("teletensor_calls", "Calls that have ended.", ["method", "reason"], registry=registry)
+        self._seconds = Histogram(
+            "teletensor_call_seconds",
+            "How long calls with a single reply took.",
+            ["method"],
+            buckets=(0.001, 0.01, 0.1, 1, 10, 100),
+            registry=registry,
+        )
+
+    def recorder(self, method: str, *, timed: bool) -> Callable[[str, float], None]:
+        """A function that takes how a call ended and when it began."""
+
+        def record(reason: str, started: float) -> None:
+            self._calls.labels(method, reason).inc()
+            if timed:
+                self._seconds.labels(method).observe(time.monotonic() - started)
+
+        return record
+
+
+class _State(Collector):
+    """Reads what the server counts anyway, so ops pay nothing for metrics."""
+
+    def __init__(self, resources: Resources, sessions: Sessions) -> None:
+        self._resources = resources
+        self._sessions = sessions
+
+    def collect(self) -> Iterator[Metric]:
+        resources, sessions = self._resources, self._sessions
+        used = GaugeMetricFamily("teletensor_memory_used_bytes", "Memory charged to a device.", labels=["device"])
+        limit = GaugeMetricFamily("teletensor_memory_limit_bytes", "A device's memory limit.", labels=["device"])
+        for engine, pool in resources.ledger.devices.items():
+            used.add_metric([engine.name], pool.used)
+            limit.add_metric([engine.name], pool.limit)
+        yield from (used, limit)
+        yield GaugeMetricFamily("teletensor_sessions", "Open sessions.", len(sessions.all()))
+        yield GaugeMetricFamily("teletensor_sessions_limit", "The most open sessions.", resources.config.max_sessions)
+        yield GaugeMetricFamily("teletensor_named_tensors", "Names.", sum(resources.store.counts().values()))
+        ops = sessions.ops() + resources.executes()
+        yield CounterMetricFamily("teletensor_ops", "Ops run, in sessions and by Execute.", ops.total())
+
+
+def serve(address: Address, registry: CollectorRegistry, resources: Resources, sessions: Sessions) -> None:
+    if address.port is None:
+        raise InvalidArgument("--metrics-listen takes HOST:PORT, not a socket file")
+    registry.register(_State(resources, sessions))
+    ProcessCollector(registry=registry)
+    try:
+        server, _ = start_http_server(address.port, address.host.strip("[]"), registry)
+    except OSError as error:
+        raise Unavailable(f"cannot serve metrics on {address}: {error.strerror}") from None
+    log.info("metrics at http://%s:%d/metrics", address.host, server.server_port)
+    if not address.is_local:
+        log.warning("anyone who can reach that port can read the metrics")

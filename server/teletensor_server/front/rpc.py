@@ -1,0 +1,118 @@
+"""Binds a service's methods to gRPC. Callers are identified, and errors translated, here and nowhere else."""
+
+import time
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, NamedTuple, NoReturn, TypeVar
+
+import grpc
+from google.protobuf import message_factory
+from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
+from google.protobuf.message import DecodeError, Message
+
+from teletensor_protocol.errors import REASON_KEY, Cancelled, InvalidArgument, shorten, status_of
+from teletensor_server.front.authentication import Access
+from teletensor_server.front.metrics import CallMetrics
+from teletensor_server.memory.values import SpoiledOperand
+from teletensor_server.runtime.context import typed
+
+_Message = TypeVar("_Message", bound=Message)
+
+# A status is percent-encoded, up to 12 bytes for a character, and clients refuse one past 8 KiB.
+_MAX_STATUS_CHARACTERS = 600
+
+
+class Caller(NamedTuple):
+    user: str
+    rpc: grpc.ServicerContext
+
+
+class _Status(NamedTuple):
+    """A failure as plain values, so that no traceback keeps the call's tensors alive."""
+
+    code: grpc.StatusCode
+    reason: str
+    message: str
+
+
+def parse(kind: type[_Message], data: bytes) -> _Message:
+    try:
+        return kind.FromString(data)
+    except DecodeError:
+        raise InvalidArgument(f"the request is not a valid {kind.DESCRIPTOR.name}") from None
+
+
+class Binder:
+    """Serves services. Their methods take a request, or an iterator of them, and a `Caller`."""
+
+    def __init__(self, server: grpc.Server, access: Access, metrics: CallMetrics) -> None:
+        self._server = server
+        self._access = access
+        self._metrics = metrics
+
+    def add(self, descriptor: ServiceDescriptor, service: object, unparsed: Collection[str] = ()) -> None:
+        """The methods in `unparsed` get their requests as bytes. Any method may answer with bytes."""
+        handlers = {
+            method.name: self._handler(method, getattr(service, method.name), method.name in unparsed)
+            for method in descriptor.methods
+        }
+        self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(descriptor.full_name, handlers)])
+
+    def _handler(self, method: MethodDescriptor, function: Callable[[Any, Caller], Any], unparsed: bool) -> Any:
+        kind = message_factory.GetMessageClass(method.input_type)
+        admit, record = self._access.admit, self._metrics.recorder(method.name, timed=not method.server_streaming)
+
+        def call(messages: Iterator[bytes], caller: Caller) -> Any:
+            requests = messages if unparsed else (parse(kind, data) for data in messages)
+            if method.client_streaming:
+                return function(requests, caller)
+            for request in requests:
+                return function(request, caller)
+            raise InvalidArgument("the call has no request")
+
+        def unary(messages: Iterator[bytes], rpc: grpc.ServicerContext) -> Any:
+            started = time.monotonic()
+            try:
+                with admit(rpc) as user:
+                    response = call(messages, Caller(user, rpc))
+                record("OK", started)
+                return response
+            except Exception as error:
+                status = _status(error)
+            record(status.reason, started)
+            _abort(rpc, status)
+
+        def streaming(messages: Iterator[bytes], rpc: grpc.ServicerContext) -> Iterator[Any]:
+            started, reason = time.monotonic(), Cancelled.reason
+            try:
+                with admit(rpc) as user:
+                    yield from call(messages, Caller(user, rpc))
+                reason = "OK"
+                return
+            except Exception as error:
+                status = _status(error)
+                reason = status.reason
+            finally:
+                record(reason, started)
+            _abort(rpc, status)
+
+        # On the wire one request is a stream of one. Taken as such, it is not read until its caller is known.
+        if method.server_streaming:
+            return grpc.stream_stream_rpc_method_handler(streaming, response_serializer=_serialize)
+        return grpc.stream_unary_rpc_method_handler(unary, response_serializer=_serialize)
+
+
+def _serialize(response: Message | bytes) -> bytes:
+    return response if isinstance(response, bytes) else response.SerializeToString()
+
+
+def _status(failure: Exception) -> _Status:
+    if isinstance(failure, grpc.RpcError):
+        failure = Cancelled("the caller has gone")
+    error = failure.spoiled.error() if isinstance(failure, SpoiledOperand) else typed(failure)
+    failure.__traceback__ = None
+    return _Status(status_of(error), error.reason, shorten(str(error), _MAX_STATUS_CHARACTERS))
+
+
+def _abort(rpc: grpc.ServicerContext, status: _Status) -> NoReturn:
+    rpc.set_trailing_metadata(((REASON_KEY, status.reason),))
+    rpc.abort(status.code, status.message)

@@ -1,0 +1,37 @@
+"""What a kernel may know of the call that it runs for."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from teletensor_protocol.errors import Cancelled
+from teletensor_server.config import Config
+from teletensor_server.memory.accounts import Account
+
+
+class Caller(Protocol):
+    """A session, or a single request."""
+
+    config: Config
+    cancelled: bool
+    state: dict[Any, Any]
+
+
+class Scope:
+    """What one run of a kernel may ask of the server."""
+
+    def __init__(self, context: Caller, account: Account, operands: Sequence[Any]) -> None:
+        self.context = context
+        self.operands = operands
+        self.engine = account.engine
+        self.reserved = 0
+        self._account = account
+
+    def reserve(self, size: int) -> None:
+        """Charge for memory whose size depends on the data, before allocating it, until the kernel ends."""
+        self._account.charge(size)
+        self.reserved += size
+
+    def check_cancelled(self) -> None:
+        """For a kernel that loops for long."""
+        if self.context.cancelled:
+            raise Cancelled("cancelled while it ran")

@@ -1,0 +1,1 @@
+"""Where tensors' bytes are, who pays for them, and who may touch them."""

@@ -1,0 +1,145 @@
+"""Tensors on their way in or out, a chunk at a time."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+from weakref import WeakSet
+
+import numpy as np
+from numpy.typing import NDArray
+
+from teletensor_protocol import chunks, codec, dtypes
+from teletensor_protocol.errors import Cancelled, Error, InvalidArgument, OutOfMemory
+from teletensor_protocol.spec import Spec
+from teletensor_server.memory.accounts import Account
+from teletensor_server.memory.values import Value, allocate
+
+_T = TypeVar("_T")
+
+
+class Transfer(ABC):
+    """The tensor is let go when the transfer is closed, even if a stalled call still holds the transfer."""
+
+    def __init__(self, value: Value) -> None:
+        self.info = value.describe()
+        self.spec = value.spec
+        self._value: Value | None = value
+        self._why_closed: tuple[type[Error], str] = (Cancelled, "the transfer has been given up")
+        self._lock = threading.Lock()
+
+    @abstractmethod
+    def copy_piece(self, offset: int, piece: memoryview) -> None:
+        """Copy the bytes from `offset` on out of `piece` or into it, whichever way the transfer goes."""
+
+    def close(self) -> None:
+        with self._lock:
+            self._value = None
+
+    def _open(self) -> Value:
+        if self._value is None:
+            kind, message = self._why_closed
+            raise kind(message)
+        return self._value
+
+
+class Inbound(Transfer):
+    """A buffer that fills from the start. Nobody can read it until it is full."""
+
+    def __init__(self, account: Account, spec: Spec) -> None:
+        super().__init__(allocate(account, spec))
+        self.received = 0
+
+    def write(self, offset: int, chunk: memoryview) -> None:
+        """Take the chunk that starts at `offset`. It may repeat bytes that came before a cut."""
+        end = offset + len(chunk)
+        with self._lock:
+            storage = self._open().storage
+            if offset > self.received:
+                raise InvalidArgument(f"a chunk starts at byte {offset:,}, but only {self.received:,} have come")
+            if end > self.spec.nbytes:
+                raise InvalidArgument(f"{self.spec} takes {self.spec.nbytes:,} bytes, but more came")
+            if chunk:
+                engine = storage.account.engine
+                values = codec.from_bytes(chunk, dtypes.BOOL if self.spec.kind == "b" else dtypes.UINT8)
+                target = engine.raw_bytes(storage.buffer)[offset:end]
+                engine.xp.copyto(target, engine.from_host(values.view(dtypes.UINT8)))
+            self.received = max(self.received, end)
+
+    def copy_piece(self, offset: int, piece: memoryview) -> None:
+        self.write(offset, piece)
+
+    def finish(self) -> Value:
+        with self._lock:
+            if self.received < self.spec.nbytes:
+                raise InvalidArgument(f"{self.spec} takes {self.spec.nbytes:,} bytes, but {self.received:,} came")
+            value, self._value = self._open(), None
+            return value
+
+
+class Snapshot(Transfer):
+    """A tensor's values as they are now. They are copied only if the storage changes while it is open."""
+
+    def __init__(self, value: Value, account: Account) -> None:
+        """`account` pays for that copy. If it cannot, the transfer fails and the write goes ahead."""
+        super().__init__(value)
+        self._account = account
+        storage = value.storage
+        with storage.reading():
+            self.version = storage.version
+            if storage.readers is None:
+                storage.readers = WeakSet()
+            storage.readers.add(self)
+
+    def detach(self) -> None:
+        with self._lock:
+            try:
+                self._value = self._value and self._value.copy(self._account)
+            except (OutOfMemory, MemoryError) as error:
+                self._value = None
+                self._why_closed = (OutOfMemory, f"the tensor changed while it was read, and a copy {error}")
+
+    def chunks(self, start: int = 0, pack: Callable[[memoryview], bytes] = bytes) -> Iterator[bytes]:
+        """The row-major bytes from `start` on. `pack` copies each chunk, while it cannot change."""
+        while start < self.spec.nbytes:
+            size, packed = self._with_block(start, chunks.CHUNK_BYTES, lambda block: (len(block), pack(block.data)))
+            start += size
+            yield packed
+
+    def copy_piece(self, offset: int, piece: memoryview) -> None:
+        if offset + len(piece) > self.spec.nbytes:
+            raise InvalidArgument(f"{self.spec} takes {self.spec.nbytes:,} bytes, but more were asked for")
+        target, done = np.asarray(piece), 0
+
+        def put(block: NDArray[np.uint8]) -> int:
+            size = min(len(block), len(target) - done)
+            target[done : done + size] = block[:size]
+            return size
+
+        while done < len(target):
+            done += self._with_block(offset + done, max(len(target) - done, chunks.CHUNK_BYTES), put)
+
+    def _with_block(self, start: int, size: int, use: Callable[[NDArray[np.uint8]], _T]) -> _T:
+        """Lend `use` up to `size` bytes from `start` on. A stalled reader must not keep the storage alive."""
+        itemsize = self.spec.dtype.itemsize
+        with self._lock:
+            block = _block_at(self._open(), start // itemsize, size // itemsize)
+            return use(codec.as_bytes(block.to_host())[start % itemsize :])
+
+
+def _block_at(value: Value, first: int, limit: int) -> Value:
+    """A view of up to `limit` elements that follow each other in row-major order, from element `first`."""
+    spec = value.spec
+    shape, strides = ((spec.size,), (1,)) if spec.is_row_major else (spec.shape, spec.strides)
+    places: list[int] = []
+    rest = first
+    for length in reversed(shape):
+        rest, place = divmod(rest, length)
+        places.insert(0, place)
+    axis, row = len(shape) - 1, 1
+    while axis > 0 and places[axis] == 0 and row * shape[axis] <= limit:
+        row *= shape[axis]
+        axis -= 1
+    block = (min(limit // row, shape[axis] - places[axis]), *shape[axis + 1 :])
+    offset = sum(place * stride for place, stride in zip(places, strides, strict=True))
+    return value.view(spec.view(block, strides[axis:]), offset)

@@ -1,0 +1,191 @@
+"""The named tensors."""
+
+import bisect
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from teletensor_protocol import dtypes
+from teletensor_protocol.errors import InvalidArgument, LimitExceeded, NotFound, quote
+from teletensor_protocol.limits import MAX_NAME_BYTES
+from teletensor_protocol.v1.service_pb2 import TensorInfo
+from teletensor_server.memory.values import Value
+from teletensor_server.names.tensor_file import Label
+from teletensor_server.runtime.context import Context
+
+
+class Entry(NamedTuple):
+    value: Value
+    """Row-major, and the whole of its storage."""
+    shared: bool
+
+
+class Edit(NamedTuple):
+    """New values for the storage that a name was found bound to."""
+
+    target: Value
+    values: Value
+
+
+@dataclass(slots=True)
+class Binding:
+    label: Label
+    value: Value | None
+    """None while the tensor is only on disk, for want of memory."""
+    saved: int = 0
+    """The version of the storage that is on disk."""
+    in_doubt: bool = False
+    """Whether a change that failed may have touched the file."""
+
+    @staticmethod
+    def of(user: str, name: str, value: Value, shared: bool) -> "Binding":
+        storage = value.storage
+        storage.share()
+        label = Label(user, check_name(name), storage.account.engine.name, shared, value.spec)
+        return Binding(label, value, storage.version)
+
+    def describe(self) -> TensorInfo:
+        _, name, device, shared, spec = self.label
+        data_type = dtypes.to_wire(spec.dtype)
+        return TensorInfo(
+            name=name, shape=spec.shape, data_type=data_type, device=device, size_bytes=spec.nbytes, shared=shared
+        )
+
+
+@dataclass
+class Shelf:
+    """One user's names."""
+
+    bindings: dict[str, Binding] = field(default_factory=dict)
+    names: list[str] = field(default_factory=list)
+    """In order, for paging."""
+    changing: threading.Lock = field(default_factory=threading.Lock)
+    """Keeps memory and disk in step, so it may be held for long. Its holder never waits for a guard."""
+    listing: threading.Lock = field(default_factory=threading.Lock)
+    """Keeps `names` and `bindings` in step."""
+
+    def put(self, binding: Binding) -> None:
+        name = binding.label.name
+        with self.listing:
+            if name not in self.bindings:
+                bisect.insort(self.names, name)
+            self.bindings[name] = binding
+
+    def remove(self, name: str) -> None:
+        with self.listing:
+            del self.bindings[name], self.names[bisect.bisect_left(self.names, name)]
+
+
+def check_name(name: str) -> str:
+    if not name:
+        raise InvalidArgument("a name cannot be empty")
+    if len(name.encode()) > MAX_NAME_BYTES:
+        raise LimitExceeded(f"the name {quote(name)} is longer than the limit of {MAX_NAME_BYTES:,} bytes")
+    return name
+
+
+class Store:
+    """Each user's names, in memory. Binding a name never changes the storage that it was bound to before."""
+
+    durable = False
+
+    def __init__(self) -> None:
+        self._shelves: dict[str, Shelf] = {}
+
+    def _shelf(self, user: str) -> Shelf:
+        return self._shelves.get(user) or self._shelves.setdefault(user, Shelf())
+
+    def bind(self, user: str, name: str, value: Value, *, shared: bool = False, if_absent: bool = False) -> Entry:
+        """Bind a name to fresh storage that nothing else can reach yet. Returns what it is now bound to."""
+        shelf, binding = self._shelf(user), Binding.of(user, name, value, shared)
+        if not (if_absent and name in shelf.bindings):
+            with self._changing(user, {name: binding}, {}, if_absent=if_absent):
+                if not (if_absent and name in shelf.bindings):
+                    shelf.put(binding)
+                    return Entry(value, shared)
+        return self.find(user, name)
+
+    def change(self, user: str, values: Mapping[str, Value], edits: Mapping[str, Edit]) -> None:
+        """Bind several names and overwrite several tensors, all or none. The caller holds the targets' guards."""
+        bindings = {name: Binding.of(user, name, value, False) for name, value in values.items()}
+        with self._changing(user, bindings, edits):
+            for target, new in edits.values():
+                target.storage.will_change()
+                target.write(new.read())
+            for binding in bindings.values():
+                self._shelf(user).put(binding)
+
+    @contextmanager
+    def _changing(
+        self, user: str, bindings: Mapping[str, Binding], edits: Mapping[str, Edit], *, if_absent: bool = False
+    ) -> Iterator[None]:
+        """The block makes this change in memory. It is not entered if the change cannot be kept."""
+        with self._shelf(user).changing:
+            yield
+
+    def find(self, user: str, name: str, owner: str = "") -> Entry:
+        binding = self._binding(user, name, owner)
+        assert binding.value is not None
+        return Entry(binding.value, binding.label.shared)
+
+    def _binding(self, user: str, name: str, owner: str = "") -> Binding:
+        """Another user's private name looks just like one that does not exist."""
+        check_name(name)
+        shelf = self._shelves.get(owner or user)
+        binding = shelf.bindings.get(name) if shelf else None
+        if owner in ("", user):
+            if binding is None:
+                raise self._missing(user, name)
+        elif binding is None or not binding.label.shared:
+            raise NotFound(f"the user {quote(owner)} shares no tensor named {quote(name)}")
+        return binding
+
+    def _missing(self, user: str, name: str) -> NotFound:
+        return NotFound(f"there is no tensor named {quote(name)}")
+
+    def handle(self, context: Context, name: str, owner: str = "") -> Value:
+        """A handle to a named tensor's storage, read-only if it is another user's."""
+        value = self.find(context.user, name, owner).value
+        spec = value.spec._replace(readonly=owner not in ("", context.user))
+        return value.handle(context.accounts[value.storage.account.engine], spec)
+
+    def delete(self, user: str, name: str) -> None:
+        shelf = self._shelf(user)
+        with shelf.changing:
+            self._forget(self._binding(user, name))
+            shelf.remove(name)
+
+    def _forget(self, binding: Binding) -> None:
+        """Remove what is kept of a name outside memory."""
+
+    def page(self, user: str, owner: str, prefix: str, after: str, size: int) -> tuple[list[TensorInfo], str]:
+        """Up to `size` names that follow `after`, and where the next page is to start, if there is one."""
+        shelf = self._shelves.get(owner or user) or Shelf()
+        with shelf.listing:
+            names = shelf.names
+            first = max(bisect.bisect_left(names, prefix), bisect.bisect_right(names, after))
+            infos: list[TensorInfo] = []
+            for name in map(names.__getitem__, range(first, len(names))):
+                binding = shelf.bindings[name]
+                if not name.startswith(prefix):
+                    break
+                if owner in ("", user) or binding.label.shared:
+                    if len(infos) == size:
+                        return infos, infos[-1].name
+                    infos.append(binding.describe())
+            return infos, ""
+
+    def bindings(self, user: str) -> list[Binding]:
+        return list(self._shelf(user).bindings.values())
+
+    def counts(self) -> dict[str, int]:
+        """How many names each user has."""
+        return {user: len(shelf.bindings) for user, shelf in list(self._shelves.items())}
+
+    def checkpoint(self, user: str) -> None:
+        """Write the in-place changes to a user's tensors to disk. A store in memory has nothing to write."""
+
+    def close(self) -> None:
+        """Write all that is not on disk yet, without waiting for any op."""

@@ -1,0 +1,1 @@
+"""Runs checked calls, alone, fused, or as programs and loops."""

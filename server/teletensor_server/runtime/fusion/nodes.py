@@ -1,0 +1,71 @@
+"""A call that has been put off, and the value that stands for its result until it runs."""
+
+from __future__ import annotations
+
+import weakref
+from typing import TYPE_CHECKING, Any
+
+from teletensor_server.memory.values import Result, Spoiled, Value
+
+if TYPE_CHECKING:
+    from teletensor_server.runtime.call import Call
+
+
+class Deferred(Value):
+    """It has its spec, but no storage of its own while it has a `node`."""
+
+    __slots__ = ("node", "spoiled")
+    node: Node | None
+    spoiled: Spoiled
+
+    def become(self, result: Result) -> None:
+        self.node = None
+        if isinstance(result, Spoiled):
+            self.spec, self.spoiled = None, result  # type: ignore[assignment]
+        else:
+            self.storage, self.array = result.storage, result.array
+
+
+class Input(Value):
+    """A tensor that a node reads or writes. It keeps the storage alive, but not the client's handle."""
+
+    __slots__ = ("_original",)
+
+    def __init__(self, value: Value) -> None:
+        super().__init__(value.storage, value.offset, value.spec, value.array)
+        self._original = weakref.ref(value)
+
+    @property
+    def is_dead(self) -> bool:
+        """Whether nothing outside the chain can reach its storage any more."""
+        return self._original() is None and not self.storage.viewed and self.storage.guard is None
+
+
+class Node:
+    __slots__ = ("call", "constants", "operands", "result", "site", "value")
+
+    def __init__(self, call: Call, operands: list[Any], constants: dict[int, Any], site: int) -> None:
+        self.call = call
+        self.operands = operands
+        """Earlier nodes, inputs, numbers and None. The tensor for `out` comes last."""
+        self.constants = constants
+        """What the kernel gets for the numbers, by position."""
+        self.site = site
+        self.value: weakref.ref[Deferred] | None = None
+        self.result: Result | None = None
+
+    @property
+    def held(self) -> Deferred | None:
+        """The value that is to get this node's result, if anyone still holds it."""
+        return None if self.value is None else self.value()
+
+    @property
+    def target(self) -> Input | None:
+        """The tensor from outside the chain that it writes to."""
+        last = self.operands[-1]
+        return last if self.call.out is not None and type(last) is Input else None
+
+    @property
+    def sources(self) -> list[Any]:
+        """The operands that it reads."""
+        return self.operands[: len(self.call.loaders)]

@@ -1,0 +1,178 @@
+"""One pass over a chain's blocks. Results that nobody holds live in a few block-sized buffers."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from teletensor_protocol.dtypes import DType
+from teletensor_protocol.spec import Shape, Spec
+from teletensor_server.engines.base import Array
+from teletensor_server.memory.accounts import Account
+from teletensor_server.memory.locks import Guard, hold_all
+from teletensor_server.memory.values import Storage, Value, allocate
+from teletensor_server.runtime.fusion.blocks import BLOCK, Blocks, share
+from teletensor_server.runtime.fusion.nodes import Input, Node
+from teletensor_server.runtime.fusion.reductions import Reduction
+from teletensor_server.runtime.operands import Loader, converter
+
+_MIN_WORK_FOR_THREADS = 2**20
+"""Elements times ops. Below this, waking a thread takes longer than the work."""
+_KERNEL_SCRATCH_BLOCKS = 6
+
+
+class _Step(NamedTuple):
+    function: Any
+    operands: list[int]
+    converters: list[Loader | None] | None
+    out: int
+    takes_out: bool
+    reduction: Reduction | None
+
+
+class Sweep:
+    """Building one allocates all that it needs, and may fail. Only `run` changes anything.
+
+    Steps find their operands in numbered slots: a block of a whole array, a temporary, or a constant.
+    """
+
+    def __init__(self, nodes: Sequence[Node], account: Account, threads: int) -> None:
+        shape = nodes[0].call.fusible
+        assert shape is not None
+        self._account = account
+        self._blocks = Blocks(shape)
+        self._slots: list[Any] = []
+        self._whole: list[tuple[int, Array]] = []
+        self._temporaries: list[tuple[int, DType]] = []
+        self._scalars: list[tuple[int, Loader, Input]] = []
+        self._results: dict[Node, Value] = {}
+        self._places: dict[object, int] = {}
+        self._free: list[tuple[int, DType]] = []
+        nodes = _needed(nodes)
+        self._inputs = [x for node in nodes for x in node.operands if type(x) is Input]
+        self._targets = [node.target for node in nodes if node.target is not None]
+        self._last_use = {_identity(x): node for node in nodes for x in node.operands if type(x) in (Node, Input)}
+        self._spare: list[Input] = []
+        self._steps = [self._step(node) for node in nodes]
+        self._threads = threads if math.prod(shape) * len(nodes) >= _MIN_WORK_FOR_THREADS else 1
+        itemsize = max((spec.dtype.itemsize for node in nodes for spec in node.call.plan.results), default=0)
+        blocks = sum(dtype.itemsize for _, dtype in self._temporaries) + _KERNEL_SCRATCH_BLOCKS * itemsize
+        self._scratch = Storage(None, account, 0)
+        account.charge(self._threads * BLOCK * blocks)
+        self._scratch.charged = self._threads * BLOCK * blocks
+
+    def _slot(self, constant: object = None) -> int:
+        self._slots.append(constant)
+        return len(self._slots) - 1
+
+    def _slot_for_whole(self, array: Array) -> int:
+        shape = self._blocks.shape
+        self._whole.append((self._slot(), array if array.shape == shape else np.broadcast_to(array, shape)))
+        return self._whole[-1][0]
+
+    def _slot_for(self, x: Node | Input) -> int:
+        key = x if type(x) is Node else (_identity(x), x.offset, x.spec)  # type: ignore[union-attr]
+        if key not in self._places:
+            assert isinstance(x, Input)
+            self._places[key] = self._slot_for_whole(x.array)
+        return self._places[key]
+
+    def _step(self, node: Node) -> _Step:
+        call, operands = node.call, []
+        converters: list[Loader | None] = [None] * len(call.loaders)
+        for position, (x, spec) in enumerate(zip(node.sources, call.specs, strict=False)):
+            if position in node.constants:
+                operands.append(self._slot(node.constants[position]))
+            elif type(x) is Input and not x.spec.shape:
+                operands.append(self._slot())
+                self._scalars.append((operands[-1], call.loaders[position], x))
+            else:
+                assert spec is not None
+                operands.append(self._slot_for(x))
+                converters[position] = converter(spec.dtype, call.plan.cast(position), call.kernel.widen, call.engine)
+        self._release(node)
+        (spec,), used = call.plan.results, converters if any(converters) else None
+        if not call.kernel.elementwise:
+            result = self._results[node] = allocate(self._account, spec)
+            reduction = Reduction(call.op, self._blocks, call.plan.attrs["axis"], result.array)
+            return _Step(None, operands, used, 0, False, reduction)
+        self._places[node] = out = self._destination(node, spec)
+        return _Step(call.function, operands, used, out, call.takes_out, None)
+
+    def _release(self, node: Node) -> None:
+        """What this node is the last to use can take its result, since each element is read before it is written."""
+        for x in {_identity(x): x for x in node.operands if type(x) in (Node, Input)}.values():
+            if self._last_use[_identity(x)] is node:
+                if type(x) is Node:
+                    self._free += [entry for entry in self._temporaries if entry[0] == self._places.get(x)]
+                elif x.is_dead and x is not node.target and not x.storage.readers:
+                    self._spare.append(x)
+
+    def _destination(self, node: Node, spec: Spec) -> int:
+        if node.target is not None:
+            return self._slot_for(node.target)
+        if node.held is None:
+            entry = next((entry for entry in self._free if entry[1] == spec.dtype), None)
+            if entry is None:
+                self._temporaries.append((self._slot(), spec.dtype))
+                return self._temporaries[-1][0]
+            self._free.remove(entry)
+            return entry[0]
+        spare = next((x for x in self._spare if x.spec == spec), None)
+        if spare is not None:
+            self._spare.remove(spare)
+        result = self._results[node] = allocate(self._account, spec) if spare is None else spare
+        return self._slot_for_whole(result.array)
+
+    def run(self) -> None:
+        guards: dict[Any, bool] = {x.storage.guard: False for x in self._inputs}
+        guards.update({x.storage.guard: True for x in self._targets})
+        with hold_all({guard: write for guard, write in guards.items() if isinstance(guard, Guard)}):
+            for slot, load, x in self._scalars:
+                self._slots[slot] = load(x)
+            for target in self._targets:
+                target.storage.will_change()
+            if self._steps:
+                share(self._work, self._blocks.strips, self._threads)
+        for step in self._steps:
+            if step.reduction is not None:
+                step.reduction.finish()
+        for node, result in self._results.items():
+            node.result = result
+
+    def _work(self, strips: Iterator[int]) -> None:
+        slots, whole, steps = self._slots.copy(), self._whole, self._steps
+        buffers = [(slot, np.empty(BLOCK, dtype)) for slot, dtype in self._temporaries]
+        current: Shape = ()
+        for strip in strips:
+            for index, shape in self._blocks.of_strip(strip):
+                if shape != current:
+                    current = shape
+                    for slot, buffer in buffers:
+                        slots[slot] = buffer[: math.prod(shape)].reshape(shape)
+                for slot, array in whole:
+                    slots[slot] = array[index]
+                for function, operands, converters, out, takes_out, reduction in steps:
+                    arrays = [slots[slot] for slot in operands]
+                    if converters is not None:
+                        arrays = [convert(x) if convert else x for convert, x in zip(converters, arrays, strict=True)]
+                    if takes_out:
+                        function(*arrays, out=slots[out])
+                    elif reduction is None:
+                        slots[out][...] = function(*arrays)
+                    else:
+                        reduction.take(arrays[0], index, strip)
+
+
+def _identity(x: Node | Input) -> object:
+    return x.storage if isinstance(x, Input) else x
+
+
+def _needed(nodes: Sequence[Node]) -> list[Node]:
+    """Those that write, whose result is held, or that such a one depends on."""
+    needed: set[Node] = set()
+    for node in reversed(nodes):
+        if node in needed or node.held is not None or node.target is not None:
+            needed.update(x for x in (node, *node.sources) if type(x) is Node)
+    return [node for node in nodes if node in needed]

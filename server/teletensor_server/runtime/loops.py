@@ -1,0 +1,177 @@
+"""Loops that run wholly on the server. session.proto lays out their operands and results."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from teletensor_protocol import dtypes
+from teletensor_protocol.errors import Cancelled, InvalidArgument, LimitExceeded
+from teletensor_protocol.limits import MAX_LOOP_DEPTH
+from teletensor_protocol.spec import Spec
+from teletensor_protocol.v1 import session_pb2 as pb
+from teletensor_server.memory.accounts import HANDLE_BYTES, Account
+from teletensor_server.memory.values import Result, SpoiledOperand, Value, allocate, from_number, usable
+from teletensor_server.runtime.context import Context, typed
+from teletensor_server.runtime.id_table import Workspace
+from teletensor_server.runtime.operands import as_number
+from teletensor_server.runtime.programs import Program
+
+_FALSE_BELOW = 1e-6
+_HISTORY = Spec.new((), dtypes.INT64)
+
+
+class _History(Value):
+    """What each pass of a loop has kept for its gradient. To all else it is a tensor that holds a zero."""
+
+    __slots__ = ("passes",)
+    passes: list[list[Value]]
+
+
+class _Repeated(ABC):
+    def __init__(self, message: pb.Loop | pb.Replay, specs: Sequence[Spec | None], workspace: Workspace) -> None:
+        body = workspace.find(message.body).runnable
+        if not isinstance(body, Program) or any(spec.number for spec in body.inputs):
+            raise InvalidArgument("a loop's body must be a program whose inputs are tensors")
+        if not specs or not all(spec and not spec.number for spec in specs):
+            raise InvalidArgument("a loop's operands must be tensors")
+        if body.depth >= MAX_LOOP_DEPTH:
+            raise LimitExceeded(f"loops are nested deeper than the limit of {MAX_LOOP_DEPTH}")
+        self.body = body
+        self.depth = body.depth + 1
+        self.writes = body.writes
+        self.results: Sequence[Spec] | None = body.inputs[: message.states]
+        self._specs = specs
+        self._states, self._stacks = message.states, message.stacks
+        self._result_count = message.states
+
+    def _require(self, fits: bool) -> None:
+        if not fits:
+            raise InvalidArgument("a loop's operands and states do not fit its body")
+
+    def run(self, context: Context, operands: list[Any], site: int) -> Sequence[Result]:
+        """The first failure ends the loop, which might otherwise never end, and spoils all of its results."""
+        context.settle()
+        earlier, context.unreported = context.unreported, None
+        try:
+            values = [usable(operand) for operand in operands]
+            self._require([value.spec for value in values] == self._specs)
+            operands.clear()
+            return self._loop(context, values, site)
+        except SpoiledOperand as operand:
+            spoiled = operand.spoiled
+        except Exception as error:
+            spoiled = context.spoil(typed(error), site)
+        finally:
+            context.unreported = earlier or context.unreported
+        if self.writes or not self._result_count:
+            context.report(spoiled)
+        return [spoiled] * self._result_count
+
+    @abstractmethod
+    def _loop(self, context: Context, operands: list[Value], site: int) -> list[Value]: ...
+
+    def _pass(self, context: Context, inputs: list[Value], site: int) -> list[Value]:
+        if context.cancelled:
+            raise Cancelled("the loop was cancelled")
+        results = self.body.run(context, inputs, site)
+        context.settle()
+        outputs = list(map(usable, results))
+        if context.unreported is not None:
+            raise SpoiledOperand(context.unreported)
+        return outputs
+
+
+def _take(values: list[Value], count: int) -> list[Value]:
+    """Remove and return the first values, so that the list does not keep them alive."""
+    taken, values[:count] = values[:count], []
+    return taken
+
+
+def _holds(condition: Value) -> bool:
+    with condition.storage.reading():
+        return abs(as_number(condition)) > _FALSE_BELOW
+
+
+class Loop(_Repeated):
+    def __init__(self, message: pb.Loop, specs: Sequence[Spec | None], workspace: Workspace) -> None:
+        super().__init__(message, specs, workspace)
+        outputs, states = self.body.results or (), self.body.inputs[: message.states]
+        self._result_count += message.stacks + message.keeps
+        self._require(list(specs[1:]) == self.body.inputs and len(states) == message.states)
+        self._require(len(outputs) >= 1 + message.states + message.stacks and outputs[1 : 1 + len(states)] == states)
+        self._require(all(spec and spec.size == 1 for spec in (specs[0], outputs[0])))
+        self._rows = outputs[1 + message.states :][: message.stacks]
+        self._keeps = message.keeps
+        self._max_steps = message.max_steps if message.HasField("max_steps") else None
+        self.results = None if message.stacks else [*states, *[_HISTORY] * message.keeps]
+
+    def _loop(self, context: Context, operands: list[Value], site: int) -> list[Value]:
+        (condition,) = _take(operands, 1)
+        account = context.accounts[condition.storage.account.engine]
+        states = _take(operands, self._states)
+        stacks: list[list[Value]] = [[] for _ in self._rows]
+        kept: list[list[Value]] = []
+        bookkeeping = from_number(account, 0, _HISTORY).storage
+        steps = 0
+        while _holds(condition):
+            if steps == self._max_steps:
+                raise LimitExceeded(
+                    f"the loop needs more than its max_steps of {steps:,} passes; raise that, or mend its condition"
+                )
+            steps += 1
+            outputs = self._pass(context, [*_take(states, self._states), *operands], site)
+            condition, *states = _take(outputs, 1 + self._states)
+            for stack in stacks:
+                stack += _take(outputs, 1)
+            if self._keeps:
+                kept.append(outputs)
+            if self._keeps or stacks:
+                # A pass may keep nothing but old values, and must still run into the limit.
+                account.charge(HANDLE_BYTES)
+                bookkeeping.charged += HANDLE_BYTES
+            del outputs
+        results = [*states, *(_stack(context, *pair, account) for pair in zip(stacks, self._rows, strict=True))]
+        if self._keeps:
+            history = _History(bookkeeping, 0, _HISTORY, bookkeeping.buffer)
+            history.passes = kept
+            results.append(history)
+        return results
+
+
+def _stack(context: Context, rows: list[Value], row: Spec, account: Account) -> Value:
+    account = context.accounts[rows[0].storage.account.engine] if rows else account
+    row = Spec.new(row.shape, row.dtype)
+    stack = allocate(account, Spec.new((len(rows), *row.shape), row.dtype))
+    for position, value in enumerate(rows):
+        if value.storage.account.engine is not account.engine:
+            raise InvalidArgument("the rows of a loop's output are on different devices")
+        stack.view(row, position * row.size).write(value.read())
+    rows.clear()
+    return stack
+
+
+class Replay(_Repeated):
+    def __init__(self, message: pb.Replay, specs: Sequence[Spec | None], workspace: Workspace) -> None:
+        super().__init__(message, specs, workspace)
+        states = self.body.inputs[: message.states]
+        self._require(list(specs[1 : 1 + message.states]) == states == self.body.results)
+        self._require(len(states) == message.states and len(specs) > message.states + message.stacks)
+
+    def _loop(self, context: Context, operands: list[Value], site: int) -> list[Value]:
+        (history,) = _take(operands, 1)
+        states, stacks = _take(operands, self._states), _take(operands, self._stacks)
+        if not isinstance(history, _History):
+            raise InvalidArgument("a replay needs the history of a loop")
+        self._require(all(stack.spec.shape[:1] == (len(history.passes),) for stack in stacks))
+        for position, kept in reversed(list(enumerate(history.passes))):
+            rows = [_row(context, stack, position) for stack in stacks]
+            inputs = [*_take(states, self._states), *rows, *kept, *operands]
+            self._require([value.spec for value in inputs] == self.body.inputs)
+            states = self._pass(context, inputs, site)
+        return states
+
+
+def _row(context: Context, stack: Value, position: int) -> Value:
+    spec = stack.spec
+    account = context.accounts[stack.storage.account.engine]
+    return stack.handle(account, spec.view(spec.shape[1:], spec.strides[1:]), position * spec.strides[0])

@@ -1,0 +1,109 @@
+"""How operands become a kernel's arrays, and how much memory that and the kernel take."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from operator import attrgetter
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from teletensor_protocol import dtypes
+from teletensor_protocol.dtypes import DType
+from teletensor_protocol.errors import Overflow
+from teletensor_protocol.plan import Cast, Pass, Plan
+from teletensor_protocol.spec import Number, Spec
+from teletensor_server.engines.base import Array, Engine
+from teletensor_server.kernels.registry import Kernel, named_by
+from teletensor_server.memory.values import Value
+
+Loader: TypeAlias = Callable[[Any], Array]
+
+
+def as_number(operand: Value | Number) -> Number:
+    number: Number = operand.to_host().item() if isinstance(operand, Value) else operand
+    return number
+
+
+def loader(spec: Spec | None, cast: Cast, widen: bool, engine: Engine) -> Loader:
+    """The function that turns an operand of this spec into what the kernel gets."""
+    if spec is None:
+        return lambda _: None
+    if cast is Pass.AS_NUMBER:
+        return as_number
+    dtype = spec.dtype if cast is None else cast
+    if spec.number:
+        load = _number_loader(dtype, converter(dtype, dtype, widen, engine), engine)
+        if spec.weak or dtype == spec.dtype:
+            return load
+        # A Python number must fit the dtype, whereas a NumPy scalar converts as an array does.
+        own = _number_loader(spec.dtype, None, None)
+        return lambda number: load(own(number).astype(dtype).item())
+    if spec.weak and dtype.kind in "iu" and dtype != spec.dtype:
+        load = _number_loader(dtype, None, engine)
+        return lambda value: load(as_number(value))
+    convert = converter(spec.dtype, dtype, widen, engine)
+    if convert is not None:
+        return lambda value: convert(value.read())
+    return attrgetter("array") if min(spec.strides, default=0) >= 0 else Value.read
+
+
+def converter(source: DType, cast: Cast, widen: bool, engine: Engine) -> Loader | None:
+    """The function that gives an array the dtype that the kernel wants, unless it has that already."""
+    astype, dtype = engine.xp.astype, source if cast is None or cast is Pass.AS_NUMBER else cast
+    if widen and dtype in dtypes.HALVES:
+        return lambda array: astype(astype(array, dtype), dtypes.FLOAT32)
+    return None if dtype == source else lambda array: astype(array, dtype)
+
+
+def _number_loader(dtype: DType, convert: Loader | None, engine: Engine | None) -> Loader:
+    """It keeps the last array, since a call's number seldom changes and kernels only read it."""
+    last: Number | None = None
+    array: Array = None
+
+    def load(number: Number) -> Array:
+        nonlocal last, array
+        # Zeros, and complex numbers' parts, may be equal and yet differ in sign.
+        if number is last or (number == last and number and type(number) is not complex):
+            return array
+        try:
+            fresh = np.array(number, dtype) if engine is None else engine.number(number, dtype)
+        except (OverflowError, ValueError, TypeError):
+            raise Overflow(f"the number {number} does not fit {dtype}") from None
+        last, array = number, fresh if convert is None else convert(fresh)
+        return array
+
+    return load
+
+
+def scratch_bytes(
+    plan: Plan,
+    specs: Sequence[Spec | None],
+    kernel: Kernel,
+    settings: Mapping[str, Any],
+    engine: Engine,
+    *,
+    takes_out: bool,
+) -> int:
+    """The most that a call holds at one time besides its operands and results."""
+
+    def size(spec: Spec, dtype: DType) -> int:
+        return spec.size * (dtypes.widened(dtype) if kernel.widen else dtype).itemsize
+
+    total, sizes, row_major = 0, [size(result, result.dtype) for result in plan.results], True
+    for position, spec in enumerate(specs):
+        cast = plan.cast(position)
+        if spec is None or spec.number or cast is Pass.AS_NUMBER:
+            continue
+        dtype = spec.dtype if cast is None else cast
+        sizes.append(size(spec, dtype))
+        row_major = row_major and spec.is_row_major
+        total += spec.size * dtype.itemsize * (dtype != spec.dtype)
+        total += sizes[-1] * (kernel.widen and dtype in dtypes.HALVES)
+        total += spec.nbytes * (engine.library == "torch" and min(spec.strides, default=0) < 0)
+    for result in plan.results:
+        # The kernel's own result may be wider, or laid out like its operands, and is then copied.
+        if (kernel.widen and result.dtype in dtypes.HALVES) or not (row_major or takes_out):
+            total += size(result, result.dtype)
+    if callable(kernel.scratch):
+        return total + kernel.scratch(*specs, **named_by(kernel.scratch, {**settings, "library": engine.library}))
+    return total + math.ceil(kernel.scratch * max(sizes, default=0))

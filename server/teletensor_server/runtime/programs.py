@@ -1,0 +1,153 @@
+"""Recorded programs: calls that are checked once, kept, and run by one instruction."""
+
+import struct
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from teletensor_protocol.errors import Cancelled, InvalidArgument, LimitExceeded
+from teletensor_protocol.limits import MAX_PROGRAM_OPS
+from teletensor_protocol.spec import Spec
+from teletensor_protocol.stream import COMPLEX, WORD
+from teletensor_protocol.v1 import session_pb2 as pb
+from teletensor_server.memory.accounts import Account
+from teletensor_server.memory.values import Result, Storage, from_number
+from teletensor_server.runtime.context import Context, typed
+from teletensor_server.runtime.id_table import Declared, Runnable, Workspace
+
+# What the server's own objects take, for each byte of code and for each unit of a kept signature's weight.
+_BYTES_PER_CODE_BYTE = 16
+_BYTES_PER_WEIGHT = 64
+
+
+class _Step(NamedTuple):
+    runnable: Runnable
+    site: int
+    operands: list[int]
+    results: list[int]
+    frees: list[int]
+    """The registers that no later step reads."""
+
+
+class Program:
+    """Inputs, constants and results each have a register, which is written once."""
+
+    def __init__(
+        self,
+        message: pb.Program,
+        specs: Sequence[Spec | None],
+        accounts: Sequence[Account],
+        workspace: Workspace,
+        payer: Account,
+    ) -> None:
+        """`accounts` are those of the inputs' devices, and `payer` pays for the program itself."""
+        code = message.code
+        self._charge = Storage(None, payer, 0)
+        self._pay(_BYTES_PER_CODE_BYTE * (len(code) + 8 * len(specs)))
+        self._registers: list[Any] = []
+        self._specs: list[Spec | None] = []
+        self._places: dict[int, int] = {}
+        self._numbers: list[tuple[int, Account, Spec]] = []
+        self.inputs: list[Spec] = []
+        for slot, spec, account in zip(message.inputs, specs, accounts, strict=True):
+            if spec is None or spec.dtype not in account.engine.dtypes:
+                raise InvalidArgument(f"an input of a program is absent, or {account.engine.name} cannot hold it")
+            self.inputs.append(spec)
+            place = self._define(slot.id, spec._replace(number=False))
+            if spec.number:
+                self._numbers.append((place, account, spec._replace(number=False)))
+        try:
+            self._steps = self._decode(code, workspace)
+        except struct.error:
+            raise InvalidArgument("a program's code ends in the middle of a call") from None
+        self._outputs = [self._find(id) for id in message.outputs]
+        self.results: Sequence[Spec] | None = [spec for i in self._outputs if (spec := self._specs[i])]
+        self.writes: Sequence[int] = [i for i, step in enumerate(self._steps) if step.runnable.writes]
+        self.depth = max((step.runnable.depth for step in self._steps), default=0)
+        self._plan_frees()
+        del self._specs, self._places
+
+    def _pay(self, size: int) -> None:
+        self._charge.account.charge(size)
+        self._charge.charged += size
+
+    def _allot(self, constant: object, spec: Spec | None) -> int:
+        self._registers.append(constant)
+        self._specs.append(spec)
+        return len(self._registers) - 1
+
+    def _define(self, id: int, spec: Spec) -> int:
+        if id in self._places:
+            raise InvalidArgument(f"a program defines its tensor {id} twice")
+        self._places[id] = self._allot(None, spec)
+        return self._places[id]
+
+    def _find(self, id: int, expected: Spec | None = None) -> int:
+        if id not in self._places:
+            raise InvalidArgument(f"a program uses its tensor {id} before it is defined")
+        place = self._places[id]
+        if expected is not None and self._specs[place] != expected:
+            raise InvalidArgument(f"a program passes {self._specs[place]!r} where {expected!r} is expected")
+        return place
+
+    def _decode(self, code: bytes, workspace: Workspace) -> list[_Step]:
+        steps: list[_Step] = []
+        kept: set[Declared] = set()
+        at = 0
+        while at < len(code):
+            if len(steps) == MAX_PROGRAM_OPS:
+                raise LimitExceeded(f"a program has more ops than the limit of {MAX_PROGRAM_OPS:,}")
+            declared = workspace.find(WORD.unpack_from(code, at)[0])
+            if declared not in kept:
+                self._pay(_BYTES_PER_WEIGHT * declared.weight)
+                kept.add(declared)
+            steps.append(self._step(declared, declared.unpack(code, at)))
+            at += declared.size
+        return steps
+
+    def _step(self, declared: Declared, words: Sequence[Any]) -> _Step:
+        runnable = declared.runnable
+        if runnable.results is None or isinstance(runnable, Program):
+            raise InvalidArgument("a program cannot call a program, nor anything whose shape depends on the data")
+        operands = []
+        for word, spec in zip(words[declared.first_operand :], declared.specs, strict=True):
+            if spec is None or spec.number:
+                operands.append(self._allot(complex(*COMPLEX.unpack(word)) if type(word) is bytes else word, None))
+            else:
+                operands.append(self._find(word, spec))
+        results = list(map(self._define, words[2 : declared.first_operand], runnable.results))
+        return _Step(runnable, words[1], operands, results, [])
+
+    def _plan_frees(self) -> None:
+        live = set(self._outputs)
+        for step in reversed(self._steps):
+            for place in (*step.results, *step.operands):
+                if place not in live and self._specs[place] is not None:
+                    live.add(place)
+                    step.frees.append(place)
+
+    def run(self, context: Context, operands: list[Any], site: int) -> Sequence[Result]:
+        """Each step fails on its own, as it would in the stream. It empties `operands`, to free them early."""
+        registers = self._registers.copy()
+        registers[: len(operands)] = operands
+        operands.clear()
+        for place, account, spec in self._numbers:
+            try:
+                registers[place] = from_number(account, registers[place], spec)
+            except Exception as error:
+                registers[place] = context.spoil(typed(error), site)
+        read = registers.__getitem__
+        for runnable, place_of_op, inputs, results, frees in self._steps:
+            if context.cancelled:
+                return [context.spoil(Cancelled("the program was cancelled"), site)] * len(self._outputs)
+            if len(results) == 1:
+                (registers[results[0]],) = runnable.run(context, [*map(read, inputs)], place_of_op)
+            else:
+                _store(registers, results, runnable.run(context, [*map(read, inputs)], place_of_op))
+            for place in frees:
+                registers[place] = None
+        return list(map(read, self._outputs))
+
+
+def _store(registers: list[Any], places: list[int], results: Sequence[Result]) -> None:
+    for place, result in zip(places, results, strict=True):
+        registers[place] = result

@@ -1,0 +1,1 @@
+"""What runs one user's work: batches, commands and `Execute`."""

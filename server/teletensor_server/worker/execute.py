@@ -1,0 +1,134 @@
+"""The Execute call: one op on named tensors and inline values."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from teletensor_protocol import codec, ops
+from teletensor_protocol.errors import InvalidArgument, InvalidType, LimitExceeded, quote
+from teletensor_protocol.limits import MAX_OPERANDS
+from teletensor_protocol.spec import Spec, number_spec
+from teletensor_protocol.v1 import service_pb2 as pb
+from teletensor_server.engines.base import Engine
+from teletensor_server.memory import values
+from teletensor_server.memory.locks import hold_all
+from teletensor_server.memory.values import Spoiled, Storage, Value
+from teletensor_server.names.store import Edit, check_name
+from teletensor_server.runtime.call import Call
+from teletensor_server.runtime.context import Context
+from teletensor_server.worker.inline import InlineReply
+from teletensor_server.worker.resources import Resources
+
+
+def execute(resources: Resources, context: Context, request: pb.ExecuteRequest) -> pb.ExecuteResponse:
+    op, store = ops.find(request.op), resources.store
+    if len(request.inputs) > MAX_OPERANDS:
+        raise LimitExceeded(f"{len(request.inputs):,} inputs are more than the limit of {MAX_OPERANDS:,}")
+    if request.out and request.outputs:
+        raise InvalidArgument("give outputs or out, not both")
+    if len(set(map(check_name, request.outputs))) < len(request.outputs):
+        raise InvalidArgument("outputs holds the same name twice")
+    attrs = op.canonical({name: codec.decode_scalar(value) for name, value in request.attrs.items()})
+    reply = InlineReply(request.max_reply_bytes, raw=request.raw)
+
+    inputs = [*op.pad(request.inputs), *([pb.Input(name=request.out)] if request.out else [])]
+    sources = {i: source for i, source in enumerate(inputs) if source and source.HasField("name")}
+    names = {i: source.name for i, source in sources.items()}
+    named = {i: store.handle(context, source.name, source.owner) for i, source in sources.items()}
+    engine = _device(resources, request.device, [(names[i], value) for i, value in named.items()])
+    operands = [named.get(i) or _inline(source, context, engine) for i, source in enumerate(inputs)]
+    specs = [_spec(operand) for operand in operands]
+    out = specs.pop() if request.out else None
+    call = Call(op, specs, attrs, engine, out)
+
+    # An op that only writes in place answers with what it wrote.
+    written = None if call.result_count or not call.writes else call.writes[-1 if out else 0]
+    count = call.result_count if written is None else 1
+    if request.outputs and len(request.outputs) != count:
+        raise InvalidArgument(f"{op.name}: it has {count} results, but outputs names {len(request.outputs)}")
+    if not request.outputs and written is None and not call.plan.dynamic:
+        for spec in call.plan.results:
+            reply.check(spec)
+
+    # If anything can still fail once the op has written, it writes to copies, and the store applies those.
+    targets = {i: names[i] for i in call.writes if i in names}
+    can_fail_later = store.durable or request.outputs or written not in names
+    with _rehearsal(operands, named, targets if can_fail_later else {}) as edits:
+        results = _run(call, context, operands)
+        resources.count_execute(context.user)
+        if written is not None:
+            results = [operands[written]]
+        if request.outputs:
+            # A name is bound to storage of its own, never to a view of another's.
+            if written is not None or call.plan.views:
+                results = [_copy(result, context, engine) for result in results]
+            outputs = [pb.Output(info=r.describe(name)) for name, r in zip(request.outputs, results, strict=True)]
+        elif written in names:
+            outputs = [pb.Output(info=results[0].describe(names[written]))]
+        else:
+            outputs = [pb.Output(tensor=reply.encode(result)) for result in results]
+        if request.outputs or edits:
+            store.change(context.user, dict(zip(request.outputs, results, strict=False)), edits)
+    return pb.ExecuteResponse(outputs=outputs)
+
+
+@contextmanager
+def _rehearsal(
+    operands: list[Any], named: Mapping[int, Value], targets: Mapping[int, str]
+) -> Iterator[dict[str, Edit]]:
+    """Hold the named operands still, and put copies in `operands` in place of those that are to be written."""
+    if not targets:
+        yield {}
+        return
+    written = {named[i].storage for i in targets}
+    with hold_all({v.storage.guard: v.storage in written for v in named.values() if v.storage.guard}):
+        edits = {name: Edit(named[i], named[i].copy(named[i].storage.account)) for i, name in targets.items()}
+        for i, value in named.items():
+            operands[i] = edits[targets[i]].values if i in targets else _unguarded(value)
+        yield edits
+
+
+def _unguarded(value: Value) -> Value:
+    """The same memory, for an op whose caller holds the guard already."""
+    return Value(Storage(value.storage.buffer, value.storage.account, 0), value.offset, value.spec, value.array)
+
+
+def _device(resources: Resources, device: str, named: Iterable[tuple[str, Value]]) -> Engine:
+    engines = {value.storage.account.engine: name for name, value in named}
+    engine = resources.engine(device) if device or not engines else next(iter(engines))
+    for other, name in engines.items():
+        if other is not engine:
+            raise InvalidArgument(f"the op is to run on {engine.name}, but {quote(name)} is on {other.name}")
+    return engine
+
+
+def _inline(source: pb.Input | None, context: Context, engine: Engine) -> Any:
+    if source is None:
+        return None
+    if source.HasField("tensor"):
+        return values.from_host(context.accounts[engine], codec.decode_tensor(source.tensor))
+    number = codec.decode_scalar(source.scalar)
+    if isinstance(number, str | tuple):
+        raise InvalidType(f"a scalar input must be a number, not {quote(number)}")
+    return number
+
+
+def _spec(operand: Any) -> Spec | None:
+    if operand is None:
+        return None
+    return operand.spec if isinstance(operand, Value) else number_spec(operand)
+
+
+def _run(call: Call, context: Context, operands: list[Any]) -> list[Value]:
+    results = []
+    for result in (*call.run(context, operands, 0), context.unreported):
+        if isinstance(result, Spoiled):
+            raise result.error()
+        if result is not None:
+            results.append(result)
+    return results
+
+
+def _copy(value: Value, context: Context, engine: Engine) -> Value:
+    with value.storage.reading():
+        return value.copy(context.accounts[engine])
