@@ -48,6 +48,10 @@ class Engine(ABC):
     dtypes: tuple[DType, ...]
     on_host: bool
     """Whether its memory is the process's own."""
+    negative_strides: bool
+    """Whether its arrays can have them. If not, an operand that has any reaches the kernel as a copy."""
+    fuses: bool
+    """Whether its arrays are NumPy's, which threads can take through a chain of kernels block by block."""
     total_memory: int
     xp: Namespace
 

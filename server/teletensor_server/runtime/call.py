@@ -14,6 +14,7 @@ from teletensor_protocol.spec import Shape, Spec
 from teletensor_server.engines.base import Array, Engine
 from teletensor_server.kernels import registry
 from teletensor_server.kernels.scope import Scope
+from teletensor_server.kernels.scratch import scratch_bytes
 from teletensor_server.memory.accounts import HANDLE_BYTES, Account
 from teletensor_server.memory.locks import hold_all
 from teletensor_server.memory.values import (
@@ -28,7 +29,7 @@ from teletensor_server.memory.values import (
 )
 from teletensor_server.runtime.context import Context, typed
 from teletensor_server.runtime.fusion import chain
-from teletensor_server.runtime.operands import Loader, as_number, loader, scratch_bytes
+from teletensor_server.runtime.operands import Loader, as_number, loader
 
 
 class Call:

@@ -19,7 +19,7 @@ class NumpyEngine(Engine):
     library = "numpy"
     version = np.__version__
     dtypes = dtypes.ALL
-    on_host = True
+    on_host = negative_strides = fuses = True
 
     def __init__(self, threads: int) -> None:
         threadpoolctl.threadpool_limits(threads)

@@ -22,6 +22,7 @@ class TorchEngine(Engine):
     library = "torch"
     version = str(torch.__version__)
     dtypes = tuple(NATIVE)
+    negative_strides = fuses = False
 
     def __init__(self, name: str, threads: int) -> None:
         self.name = name

@@ -31,7 +31,7 @@ _Place: TypeAlias = tuple[int, Spec]
 def fusible_shape(call: Call) -> Shape | None:
     """The shape that a call would be swept over, if it can be part of a chain."""
     plan, specs = call.plan, call.specs[: len(call.loaders)]
-    if call.engine.library != "numpy" or not call.is_pure:
+    if not (call.engine.fuses and call.is_pure):
         return None
     if any(plan.cast(i) is Pass.AS_NUMBER and spec and not spec.number for i, spec in enumerate(specs)):
         return None
