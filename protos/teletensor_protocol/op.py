@@ -141,6 +141,8 @@ def _check_out(plan: Plan, out: Spec) -> None:
     _check_writable(out, "out")
     if len(plan.results) != 1 or plan.dynamic:
         raise InvalidArgument("out needs an op with one result, whose shape does not depend on the data")
+    if plan.donates:
+        raise InvalidArgument("the result is the first operand itself, so there can be no out")
     (result,) = plan.results
     if not broadcasts_to(result.shape, out.shape):
         raise InvalidArgument(f"the result has shape {result.shape}, but out has shape {out.shape}")

@@ -61,6 +61,8 @@ class Plan:
     """The kernel gets this view in place of the first operand."""
     edits_copy: bool = False
     """The result is a row-major copy of the first operand. The kernel gets the copy and changes it."""
+    donates: bool = False
+    """The first operand is given up, and is the result. So a failure spoils the result, and is no failed write."""
     dynamic: bool = False
     """The results' shapes depend on the data, so only their ranks and dtypes hold."""
 

@@ -44,12 +44,23 @@ def _set_subtensor(x: Spec, value: Spec, *indices: Spec, index: str) -> Plan:
     return replace(_setitem(copy, value, *indices, index=index), results=(copy,), edits_copy=True)
 
 
-def _incr_subtensor(x: Spec, value: Spec, *indices: Spec, index: str) -> Plan:
+def _check_addable(x: Spec, value: Spec) -> None:
     if dtypes.is_inexact(value.dtype) and not dtypes.is_inexact(x.dtype):
         raise InvalidType(f"{value.dtype} values cannot be added into a tensor of {x.dtype}")
+
+
+def _incr_subtensor(x: Spec, value: Spec, *indices: Spec, index: str) -> Plan:
+    _check_addable(x, value)
     return _set_subtensor(x, value, *indices, index=index)
 
 
+def _add_at(x: Spec, value: Spec, *indices: Spec, index: str) -> Plan:
+    """`incr_subtensor` without the copy, for the gradient tape's accumulators."""
+    _check_addable(x, value)
+    return replace(_setitem(x, value, *indices, index=index), results=(x,), donates=True)
+
+
+ADD_AT = Op("_add_at", _add_at, "x! value *indices", index=Text())
 GETITEM = Op("getitem", _getitem, "x *indices", index=Text())
 INCR_SUBTENSOR = Op("incr_subtensor", _incr_subtensor, "x value *indices", index=Text())
 SET_SUBTENSOR = Op("set_subtensor", _set_subtensor, "x value *indices", index=Text())

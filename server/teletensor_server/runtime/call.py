@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from operator import call
 from typing import Any
@@ -49,6 +50,7 @@ class Call:
         self.results: Sequence[Spec] | None = None if plan.dynamic else plan.results[: self.result_count]
         self.depth = 0
         self.writes: Sequence[int] = op.changed(specs, attrs, out)
+        self.has_effects = bool(self.writes) and not plan.donates
         self._tensors = [(i, _interned(spec)) for i, spec in enumerate(self.specs) if spec and not spec.number]
         # Not a bound method, whose cycle would leave each dead call to the garbage collector.
         self._execute: Callable[[Call, Context, Account, list[Any]], Sequence[Value]] = Call._general
@@ -73,8 +75,9 @@ class Call:
         self.takes_out = (
             kernel.elementwise and engine.takes_out(self.function) and plan.results[0].dtype not in dtypes.HALVES
         )
-        self._scratch = scratch_bytes(plan, seen, kernel, settings, engine, takes_out=self.takes_out)
-        self._sizes = [] if plan.dynamic else [spec.nbytes + HANDLE_BYTES for spec in plan.results]
+        fresh = replace(plan, results=()) if plan.donates else plan
+        self._scratch = scratch_bytes(fresh, seen, kernel, settings, engine, takes_out=self.takes_out)
+        self._sizes = [] if plan.dynamic else [spec.nbytes + HANDLE_BYTES for spec in fresh.results]
         self._charge = self._scratch + sum(self._sizes)
         self.is_light = self._charge < chain.MIN_ELEMENTS and not self._wants_scope
         self.is_pure = len(plan.results) == 1 and not (self._edited or plan.narrow or plan.dynamic or self._wants_scope)
@@ -120,7 +123,7 @@ class Call:
             spoiled = context.spoil(self.op.blame(typed(error, engine)), site)
         if follow_up := registry.AFTER_FAILURE.get(self.op):
             follow_up(context, spoiled.error(), **registry.named_by(follow_up, self._attrs))
-        if self.writes or not self.result_count:
+        if self.has_effects or not self.result_count:
             context.report(spoiled)
         return [spoiled] * self.result_count
 
@@ -208,7 +211,10 @@ class Call:
         try:
             scope.reserve(self._scratch if plan.edits_copy else self._charge)
             if plan.edits_copy:
-                inputs[0] = copy = inputs[0].copy(account)
+                inputs[0] = inputs[0].copy(account)
+            elif plan.donates:
+                inputs[0] = inputs[0].handle(account, inputs[0].spec)
+            results = inputs[:1] if plan.edits_copy or plan.donates else []
             if plan.narrow:
                 inputs[0] = inputs[0].view(plan.narrow.spec, _offset(plan.narrow, inputs))
             edited = [inputs[position] for position in self._edited]
@@ -224,9 +230,8 @@ class Call:
             for position, target in zip(self._edited, edited, strict=True):
                 if arrays[position] is not target.array:
                     target.write(arrays[position])
-            results = (
-                [copy] if plan.edits_copy else self._adopt(returned, arrays, scope, account) if plan.results else []
-            )
+            if plan.results and not results:
+                results = self._adopt(returned, arrays, scope, account)
         finally:
             account.refund(scope.reserved)
         if self.out is None:

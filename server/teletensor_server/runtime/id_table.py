@@ -22,8 +22,8 @@ _FORGOTTEN = Spoiled(OutOfMemory("this result was not computed, among more than 
 class Runnable(Protocol):
     results: Sequence[Spec] | None
     """None if their shapes are not known before it runs."""
-    writes: Sequence[int]
-    """Not empty if it changes something in place."""
+    has_effects: bool
+    """Whether it changes something in place that is not among its results, so that a failure must be reported."""
     depth: int
     """How deep its loops nest."""
 
@@ -35,7 +35,7 @@ class Refused:
     """A signature that failed its check, such as a newer SDK's op. Each call of it fails the same way."""
 
     results: Sequence[Spec] | None = None
-    writes: Sequence[int] = ()
+    has_effects = False
     depth = 0
 
     def __init__(self, error: Error, results: int) -> None:

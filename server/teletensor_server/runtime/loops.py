@@ -38,7 +38,7 @@ class _Repeated(ABC):
             raise LimitExceeded(f"loops are nested deeper than the limit of {MAX_LOOP_DEPTH}")
         self.body = body
         self.depth = body.depth + 1
-        self.writes = body.writes
+        self.has_effects = body.has_effects
         self.results: Sequence[Spec] | None = body.inputs[: message.states]
         self._specs = specs
         self._states, self._stacks = message.states, message.stacks
@@ -63,7 +63,7 @@ class _Repeated(ABC):
             spoiled = context.spoil(typed(error), site)
         finally:
             context.unreported = earlier or context.unreported
-        if self.writes or not self._result_count:
+        if self.has_effects or not self._result_count:
             context.report(spoiled)
         return [spoiled] * self._result_count
 

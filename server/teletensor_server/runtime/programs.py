@@ -61,7 +61,7 @@ class Program:
             raise InvalidArgument("a program's code ends in the middle of a call") from None
         self._outputs = [self._find(id) for id in message.outputs]
         self.results: Sequence[Spec] | None = [spec for i in self._outputs if (spec := self._specs[i])]
-        self.writes: Sequence[int] = [i for i, step in enumerate(self._steps) if step.runnable.writes]
+        self.has_effects = any(step.runnable.has_effects for step in self._steps)
         self.depth = max((step.runnable.depth for step in self._steps), default=0)
         self._plan_frees()
         del self._specs, self._places

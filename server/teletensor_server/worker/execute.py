@@ -60,7 +60,7 @@ def execute(resources: Resources, context: Context, request: pb.ExecuteRequest) 
             results = [operands[written]]
         if request.outputs:
             # A name is bound to storage of its own, never to a view of another's.
-            if written is not None or call.plan.views:
+            if written is not None or call.plan.views or call.plan.donates:
                 results = [_copy(result, context, engine) for result in results]
             outputs = [pb.Output(info=r.describe(name)) for name, r in zip(request.outputs, results, strict=True)]
         elif written in names:
