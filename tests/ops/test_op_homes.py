@@ -3,11 +3,10 @@
 import inspect
 import re
 
-import pytest
-
 import teletensor as tt
 from scripts import op_reference
 from teletensor_protocol import ops
+from teletensor_protocol.ops.elem import ELEMWISE
 from teletensor_server.kernels import registry
 from tests.cases import TABLE
 from tests.support.compare import leaves
@@ -39,9 +38,8 @@ def gives_only_views(op):
     return shared and all(shared)
 
 
-@pytest.mark.parametrize("library", ["numpy", "torch"])
-def test_every_op_has_a_kernel_unless_it_gives_views(cpu, library):
-    bare = [op for op in ops.listed() if not any(registry.find(op, library, kind) for kind in "biufc")]
+def test_every_op_has_a_kernel_for_any_engine_unless_it_gives_views(cpu):
+    bare = [op for op in ops.listed() if op is not ELEMWISE and not registry.find(op, "any", (), {"result": None})]
     assert [op.name for op in bare if not gives_only_views(op)] == []
 
 

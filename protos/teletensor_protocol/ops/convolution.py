@@ -1,5 +1,6 @@
 """Convolution and pooling, on images (N, C, H, W) or one image (C, H, W). Kernels get the setting `window`."""
 
+import math
 from typing import Any, NamedTuple
 
 from teletensor_protocol import dtypes
@@ -46,6 +47,10 @@ class Window(NamedTuple):
         """The height and width of the image with its padding and all that a window reaches."""
         reach = [(self.count(axis) - 1) * self.stride[axis] + self.span(axis) for axis in (0, 1)]
         return tuple(max(reach[axis], self.image[axis] + 2 * self.padding[axis]) for axis in (0, 1))
+
+    def unfolded_size(self, channels: int) -> int:
+        """The elements that it takes to pad one example, and to copy out each of its windows."""
+        return channels * (math.prod(self.padded) + math.prod(self.size) * math.prod(self.counts))
 
     @property
     def leaps(self) -> bool:

@@ -17,8 +17,10 @@ MODES = {"sum": SUM, "product": PROD, "min": MIN, "max": MAX, "mean": MEAN}
 
 def _reduce(x: Spec, *, mode: str, axis: Shape | None, keepdims: bool, supported: Collection[DType]) -> Plan:
     if mode in ("min", "max", "mean"):
-        return MODES[mode].rule(x, axis=axis, keepdims=keepdims)
-    return reduction(x, axis, keepdims, accumulator(x.dtype, supported))
+        plan = MODES[mode].rule(x, axis=axis, keepdims=keepdims)
+    else:
+        plan = reduction(x, axis, keepdims, accumulator(x.dtype, supported))
+    return replace(plan, attrs={**plan.attrs, "computed_as": MODES[mode]}) if mode in MODES else plan
 
 
 def _moments(x: Spec, *, axis: Shape | None, keepdims: bool) -> Plan:

@@ -21,12 +21,12 @@ dtypes, and indexes without negative steps. For all else they go through the `Na
 class Namespace:
     """The primitives of one engine: functions with NumPy's names, arguments and behaviour.
 
-    They are what the modules of the engine's package list in `__all__`, then whatever `fallback` has.
+    They are what the modules of the engine's package list in `__all__`, then whatever the `fallbacks` have.
     Operands come in equal dtypes. A dtype argument may be NumPy's or the engine's own.
     """
 
-    def __init__(self, package: str, fallback: object) -> None:
-        self._fallback = fallback
+    def __init__(self, package: str, *fallbacks: object) -> None:
+        self._fallbacks = fallbacks
         for found in pkgutil.iter_modules(importlib.import_module(package).__path__):
             module = importlib.import_module(f"{package}.{found.name}")
             for name in getattr(module, "__all__", ()):
@@ -34,7 +34,8 @@ class Namespace:
                     raise ValueError(f"{package} defines the primitive {name} twice")
 
     def __getattr__(self, name: str) -> Any:
-        return vars(self).setdefault(name, getattr(self._fallback, name))
+        owner = next((found for found in self._fallbacks if hasattr(found, name)), self._fallbacks[0])
+        return vars(self).setdefault(name, getattr(owner, name))
 
 
 class Engine(ABC):

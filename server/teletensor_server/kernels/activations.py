@@ -7,7 +7,7 @@ from teletensor_server.kernels.indexing import checked_indices
 from teletensor_server.kernels.registry import elementwise_primitive, kernel
 
 elementwise_primitive(ops.RELU)
-elementwise_primitive(ops.RELU_GRADIENT, "relu_gradient", scratch=0.25)
+elementwise_primitive(ops.RELU_GRADIENT, "relu_gradient")
 elementwise_primitive(ops.SIGMOID)
 
 

@@ -15,7 +15,7 @@ def _scratch(query: Spec, key: Spec, *_: Spec | None, scores: Shape, result: Spe
     """A few copies of the weights, and one of each operand as broadcast."""
     batch, (queries, keys) = math.prod(result.shape[:-2]), scores[-2:]
     operands = (queries + keys) * key.shape[-1] + keys * result.shape[-1]
-    return batch * (4 * queries * keys + 2 * operands) * dtypes.widened(result.dtype).itemsize
+    return batch * (4 * queries * keys + 2 * operands) * query.dtype.itemsize
 
 
 @kernel(ops.ATTENTION_WEIGHTS, scratch=_scratch)
@@ -61,12 +61,24 @@ def attention(
 ) -> Array:
     if enable_gqa:
         key, value = _for_each_query_head(xp, key, query), _for_each_query_head(xp, value, query)
-    # PyTorch's fused kernels do not draw from the session's generator, nor take two masks; and they mistake a row
-    # of NaN for a masked one, and give zeros.
-    fuses = scope.engine.library == "torch" and not dropout_p and not (is_causal and attn_mask is not None)
-    if fuses and 0 not in (*query.shape, *key.shape, *value.shape) and math.isfinite((query.sum() + key.sum()) * scale):
-        return xp.fused_attention(query, key, value, attn_mask, is_causal, scale)
     weights = attention_weights(xp, query, key, attn_mask, is_causal=is_causal, scale=scale)
     if dropout_p:
         weights *= draw_factors(xp, scope, scores, weights, dropout_p)
     return xp.matmul(weights, value)
+
+
+def _fusible(query: Spec, key: Spec, value: Spec, mask: Spec | None, *, dropout_p: float, is_causal: bool) -> bool:
+    """PyTorch's fused kernels do not draw from the session's generator, nor take two masks."""
+    return not (dropout_p or (is_causal and mask) or 0 in (query.size, key.size, value.size))
+
+
+# For most shapes PyTorch makes all the weights too.
+@kernel(ops.ATTENTION, library="torch", when=_fusible, scratch=_scratch)
+def fused_attention(xp: Namespace, *operands: Array, is_causal: bool, scale: float, enable_gqa: bool) -> Array:
+    query, key, value, mask = operands
+    if enable_gqa:
+        key, value = _for_each_query_head(xp, key, query), _for_each_query_head(xp, value, query)
+    if math.isfinite((query.sum() + key.sum()) * scale):
+        return xp.fused_attention(query, key, value, mask, is_causal, scale)
+    # PyTorch mistakes a row of NaN for a masked one, and gives zeros.
+    return xp.matmul(attention_weights(xp, query, key, mask, is_causal=is_causal, scale=scale), value)

@@ -3,12 +3,11 @@
 import math
 from typing import Any
 
-from teletensor_protocol import dtypes
 from teletensor_protocol.ops import convolution as ops
 from teletensor_protocol.ops.convolution import Window
 from teletensor_protocol.spec import Shape, Spec
 from teletensor_server.engines.base import Array, Namespace
-from teletensor_server.engines.numpy.windows import examples_per_block, unfolded_size
+from teletensor_server.engines.scratch import allocated_by, packed
 from teletensor_server.kernels.indexing import checked_indices
 from teletensor_server.kernels.registry import kernel
 
@@ -17,29 +16,16 @@ def _batch(x: Array) -> Array:
     return x if x.ndim == 4 else x[None]
 
 
-def _convolving(x: Shape, weight: Shape, window: Window, result: Spec, library: str) -> int:
-    """NumPy unfolds a block of examples at a time. PyTorch unfolds them all in float64, and else reorders them."""
-    examples, channels = math.prod(x[:-3]), x[-3]
-    outputs = weight[0] * math.prod(window.counts)
-    if library == "numpy":
-        work = min(examples, examples_per_block(channels, window)) * (unfolded_size(channels, window) + 2 * outputs)
-    elif result.dtype == dtypes.FLOAT64 or window.leaps:
-        return 8 * (examples * (unfolded_size(channels, window) + 3 * outputs) + 2 * (math.prod(x) + math.prod(weight)))
-    else:
-        work = 2 * (math.prod(x) + examples * outputs) + unfolded_size(channels, window)
-    return (work + 2 * math.prod(weight)) * dtypes.widened(result.dtype).itemsize
+def _forward_scratch(x: Spec, weight: Spec, bias: Spec | None, *, window: Window, xp: Namespace) -> int:
+    return allocated_by(xp.conv2d, x.shape, weight.shape, window, x.dtype)
 
 
-def _forward_scratch(x: Spec, weight: Spec, bias: Spec | None, *, window: Window, result: Spec, library: str) -> int:
-    return _convolving(x.shape, weight.shape, window, result, library)
+def _input_scratch(g: Spec, weight: Spec, *, window: Window, result: Spec, xp: Namespace) -> int:
+    return allocated_by(xp.conv2d_input_gradient, result.shape, weight.shape, window, g.dtype)
 
 
-def _input_scratch(g: Spec, weight: Spec, *, window: Window, result: Spec, library: str) -> int:
-    return _convolving(result.shape, weight.shape, window, result, library)
-
-
-def _weight_scratch(g: Spec, x: Spec, *, window: Window, result: Spec, library: str) -> int:
-    return _convolving(x.shape, result.shape, window, result, library)
+def _weight_scratch(g: Spec, x: Spec, *, window: Window, result: Spec, xp: Namespace) -> int:
+    return allocated_by(xp.conv2d_weight_gradient, x.shape, result.shape, window, g.dtype)
 
 
 @kernel(ops.CONV2D, scratch=_forward_scratch)
@@ -61,14 +47,9 @@ def conv2d_weight_gradient(xp: Namespace, g: Array, x: Array, *, window: Window,
     return xp.conv2d_weight_gradient(_batch(g), _batch(x), window, groups)
 
 
-def _pooling_scratch(x: Spec, *_: Spec, window: Window, library: str) -> int:
-    planes = math.prod(x.shape[:-2])
-    if library == "torch":
-        # It walks through the padding without storing it. Charging for one padded plane keeps that walk finite.
-        return 8 * (planes * (math.prod(window.image) + math.prod(window.counts)) + math.prod(window.padded))
-    return (
-        8 * min(planes, examples_per_block(1, window)) * (2 * unfolded_size(1, window) + 8 * math.prod(window.counts))
-    )
+def _pooling_scratch(x: Spec, *rest: Spec, window: Window, xp: Namespace) -> int:
+    """The operands as planes, and the space of the hungriest kind of pooling."""
+    return packed(x, *rest) + allocated_by(xp.max_pool2d_with_indices, math.prod(x.shape[:-2]), window)
 
 
 def _planes(x: Array) -> Array:

@@ -1,16 +1,12 @@
 """Kernels for MegEngine's element-wise modes."""
 
-import math
-
 import numpy as np
 
 from teletensor_protocol import dtypes
 from teletensor_protocol.ops import elem as ops
 from teletensor_protocol.spec import Spec
 from teletensor_server.engines.base import Array, Namespace
-from teletensor_server.kernels import registry
-from teletensor_server.kernels.registry import Kernel, kernel, named_by
-from teletensor_server.kernels.scope import Scope
+from teletensor_server.kernels.registry import kernel
 
 
 @kernel(ops.FAST_TANH, scratch=2, elementwise=True)
@@ -96,22 +92,3 @@ def rmulh(xp: Namespace, x: Array, y: Array, *, result: Spec) -> Array:
     wide = dtypes.UINT64 if result.dtype == dtypes.UINT32 else dtypes.INT64
     rounded = (xp.astype(x, wide) * xp.astype(y, wide) + (1 << (bits - 1))) >> bits
     return xp.astype(xp.clip(rounded, None, largest), result.dtype)
-
-
-def _kernel_of_mode(mode: str, library: str, result: Spec) -> Kernel:
-    found = registry.find(ops.MODES[mode], library, result.kind)
-    assert found is not None
-    return found
-
-
-def _scratch_of_mode(*inputs: Spec, mode: str, library: str, result: Spec) -> int:
-    scratch = _kernel_of_mode(mode, library, result).scratch
-    if callable(scratch):
-        return scratch(*inputs, **named_by(scratch, {"library": library, "result": result}))
-    return math.ceil(scratch * result.size * dtypes.widened(result.dtype).itemsize)
-
-
-@kernel(ops.ELEMWISE, scratch=_scratch_of_mode)
-def elemwise(xp: Namespace, *inputs: Array, mode: str, result: Spec, scope: Scope) -> Array:
-    """For `Execute`. The SDK issues the mode's own op, which has a gradient and can be fused."""
-    return _kernel_of_mode(mode, scope.engine.library, result).bind(scope.engine, {"result": result})(*inputs)

@@ -3,74 +3,15 @@
 import math
 
 from teletensor_protocol.errors import InvalidArgument
+from teletensor_protocol.op import Op
 from teletensor_protocol.ops import elementwise as ops
 from teletensor_protocol.spec import Spec
 from teletensor_server.engines.base import Array, Namespace
 from teletensor_server.kernels.registry import elementwise_primitive, kernel
 
-for _op in (
-    ops.ABS,
-    ops.ACOS,
-    ops.ACOSH,
-    ops.ADD,
-    ops.ASIN,
-    ops.ASINH,
-    ops.ATAN,
-    ops.ATAN2,
-    ops.ATANH,
-    ops.BITWISE_AND,
-    ops.BITWISE_INVERT,
-    ops.BITWISE_LEFT_SHIFT,
-    ops.BITWISE_OR,
-    ops.BITWISE_RIGHT_SHIFT,
-    ops.BITWISE_XOR,
-    ops.CONJ,
-    ops.COPYSIGN,
-    ops.COS,
-    ops.COSH,
-    ops.DIVIDE,
-    ops.EQUAL,
-    ops.EXP,
-    ops.EXPM1,
-    ops.GREATER,
-    ops.GREATER_EQUAL,
-    ops.HYPOT,
-    ops.ISNAN,
-    ops.LESS,
-    ops.LESS_EQUAL,
-    ops.LOG,
-    ops.LOG10,
-    ops.LOG1P,
-    ops.LOG2,
-    ops.LOGADDEXP,
-    ops.LOGICAL_AND,
-    ops.LOGICAL_NOT,
-    ops.LOGICAL_OR,
-    ops.LOGICAL_XOR,
-    ops.MAXIMUM,
-    ops.MINIMUM,
-    ops.MULTIPLY,
-    ops.NEGATIVE,
-    ops.NOT_EQUAL,
-    ops.POSITIVE,
-    ops.RECIPROCAL,
-    ops.SIGNBIT,
-    ops.SIN,
-    ops.SINH,
-    ops.SQRT,
-    ops.SQUARE,
-    ops.SUBTRACT,
-    ops.TAN,
-    ops.TANH,
-):
-    elementwise_primitive(_op)
-
-# These take more than one step on some engine.
-for _op in (ops.CEIL, ops.FLOOR, ops.IMAG, ops.REAL, ops.ROUND, ops.RSQRT, ops.TRUNC):
-    elementwise_primitive(_op, scratch=1)
-for _op in (ops.FLOOR_DIVIDE, ops.ISFINITE, ops.ISINF, ops.REMAINDER, ops.SIGN):
-    elementwise_primitive(_op)
-    elementwise_primitive(_op, library="torch", scratch=3)
+for _op in vars(ops).values():
+    if isinstance(_op, Op) and _op not in (ops.CLIP, ops.NEXTAFTER, ops.POW, ops.WHERE):
+        elementwise_primitive(_op)
 elementwise_primitive(ops.POW, "power")
 
 

@@ -14,27 +14,26 @@ from teletensor_protocol.errors import LinAlgError
 from teletensor_protocol.ops import linalg as ops
 from teletensor_protocol.spec import Shape, Spec
 from teletensor_server.engines.base import Array, Namespace
+from teletensor_server.engines.scratch import allocated_by
 from teletensor_server.kernels.registry import Scratch, kernel
 
 
 def _working_copies(count: int, squares: int = 0) -> Scratch:
     """`count` copies of the largest array, and workspace: `squares` matrices of the shorter side, and some rows."""
 
-    def scratch(x: Spec, *_: Spec | None, result: Spec, library: str, full_matrices: bool = False) -> int:
+    def scratch(x: Spec, *_: Spec | None, result: Spec, xp: Namespace, full_matrices: bool = False) -> int:
         shorter, longer = sorted(x.shape[-2:])
         largest = max(x.size, result.size, math.prod(x.shape[:-2]) * longer**2 * full_matrices)
         workspace = squares * shorter**2 + min(shorter, 128) * longer if x.size else 0
-        # NumPy always works in double precision.
-        real = 8 if library == "numpy" or x.kind not in "fc" else max(dtypes.to_real(x.dtype).itemsize, 4)
-        return (count * largest + workspace) * real * (2 if "c" in (x.kind, result.kind) else 1)
+        itemsize: int = xp.lapack_dtype(dtypes.to_complex(x.dtype) if result.kind == "c" else x.dtype).itemsize
+        return (count * largest + workspace) * itemsize
 
     return scratch
 
 
-def _solver_copies(x1: Spec, x2: Spec, *, result: Spec, library: str) -> int:
-    """PyTorch repeats the factors for each item of a batch that `x1` broadcasts to."""
-    repeated = math.prod(result.shape[:-2]) * x1.shape[-1] ** 2 if library == "torch" and x2.ndim > 2 else 0
-    return (2 * x1.size + repeated + 3 * result.size) * (16 if result.kind == "c" else 8)
+def _solver_copies(x1: Spec, x2: Spec, *, result: Spec, xp: Namespace) -> int:
+    itemsize: int = xp.lapack_dtype(x1.dtype).itemsize
+    return (2 * x1.size + 3 * result.size) * itemsize + (allocated_by(xp.solve, x1, result) if x2.ndim > 2 else 0)
 
 
 def _finite(xp: Namespace, x: Array) -> Array:

@@ -63,12 +63,14 @@ def bernoulli(xp: Namespace, p: Array, *, result: Spec, scope: Scope) -> Array:
     return uniform_like(xp, scope, result.shape, dtypes.FLOAT64) < p
 
 
-@kernel(ops.INTEGERS, scratch=lambda low, high, *, result, library: 3 * 8 * result.size * (library == "torch"))
+@kernel(ops.INTEGERS, scratch=0)
+@kernel(ops.INTEGERS, library="torch", scratch=lambda low, high, *, result: 3 * 8 * result.size)
 def integers(xp: Namespace, low: int, high: int, *, result: Spec, scope: Scope) -> Array:
     ops.check_integers(low, high, result.dtype)
     return generator(xp, scope).integers(low, high, result.shape, result.dtype)
 
 
-@kernel(ops.PERMUTATION, scratch=lambda *, result, library: 3 * result.nbytes * (library == "torch"))
+@kernel(ops.PERMUTATION, scratch=0)
+@kernel(ops.PERMUTATION, library="torch", scratch=3)
 def permutation(xp: Namespace, *, n: int, scope: Scope) -> Array:
     return generator(xp, scope).permutation(n)

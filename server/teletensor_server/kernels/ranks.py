@@ -7,6 +7,7 @@ from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.ops import ranks as ops
 from teletensor_protocol.spec import Shape, Spec
 from teletensor_server.engines.base import Array, Namespace
+from teletensor_server.engines.scratch import allocated_by
 from teletensor_server.kernels.registry import kernel
 
 
@@ -22,11 +23,9 @@ def _spread_nan(xp: Namespace, values: Array, rows: Array) -> Array:
     return xp.where(last != last, last, values)
 
 
-def _sorting_scratch(x: Spec, q: Spec | None = None, *, result: Spec, library: str) -> int:
-    """The rows before and after sorting, for which PyTorch also makes indices; then the interpolation."""
-    itemsize = dtypes.widened(result.dtype).itemsize
-    sorting = x.size * (2 * itemsize + (24 if library == "torch" else 0))
-    return sorting + 8 * itemsize * result.size + (64 * q.size if q else 0)
+def _sorting_scratch(x: Spec, q: Spec | None = None, *, result: Spec, xp: Namespace) -> int:
+    """The rows before and after sorting; then the interpolation."""
+    return 2 * x.nbytes + allocated_by(xp.sort, x) + 8 * x.dtype.itemsize * result.size + (64 * q.size if q else 0)
 
 
 @kernel(ops.MEDIAN, scratch=_sorting_scratch)

@@ -6,6 +6,7 @@ from teletensor_protocol.index import along
 from teletensor_protocol.ops import rearrangement as ops
 from teletensor_protocol.spec import Spec
 from teletensor_server.engines.base import Array, Namespace
+from teletensor_server.engines.scratch import packed
 from teletensor_server.kernels.registry import kernel
 
 
@@ -49,7 +50,7 @@ def pad(
     return padded
 
 
-@kernel(ops.RESIZE, scratch=lambda x: 0 if x.is_row_major else x.nbytes, widen=False)
+@kernel(ops.RESIZE, scratch=packed, widen=False)
 def resize(xp: Namespace, x: Array, *, result: Spec) -> Array:
     resized = xp.zeros((result.size,), x.dtype)
     if 0 not in x.shape:

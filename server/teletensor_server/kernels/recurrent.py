@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from teletensor_protocol import dtypes
 from teletensor_protocol.ops import recurrent as ops
 from teletensor_protocol.ops.recurrent import GATES, Net
 from teletensor_protocol.spec import Shape, Spec
@@ -57,11 +56,11 @@ def _by_gate(products: Array, net: Net, *steps: int) -> Array:
     return products.reshape(*steps, net.batch, GATES[net.mode], net.hidden_size).swapaxes(-3, -2)
 
 
-def _scratch(*_: Spec | None, net: Net, result: Spec) -> int:
+def _scratch(x: Spec, *_: Spec | None, net: Net) -> int:
     widest = max(net.input_size, net.directions * net.hidden_size)
     per_step = net.batch * (4 * net.rows + (6 + net.layers) * widest)
     views = 2048 * net.runs
-    return ((net.steps + 4) * per_step + 2 * net.weight_count) * dtypes.widened(result.dtype).itemsize + views
+    return ((net.steps + 4) * per_step + 2 * net.weight_count) * x.dtype.itemsize + views
 
 
 @kernel(ops.RNN, ops.RNN_KEEPING, scratch=_scratch)
@@ -76,17 +75,21 @@ def rnn(
     scope: Scope,
     keep: bool = False,
 ) -> Any:
-    batch, parameters = tuple(x.shape[1:-1]), _unpack(weights, net)
-    x, h, c = x.reshape(net.steps, net.batch, net.input_size), _state(xp, h0, x, net), _state(xp, c0, x, net)
-    kept: Sequence[Array] = ()
-    if scope.engine.library == "torch" and not (keep or net.dropout or 0 in x.shape):
-        flat = [part for run in parameters for part in run]
-        y, *states = xp.fused_rnn(net.mode, x, flat, h, c, net.layers, net.directions == 2)
-    else:
-        kept = _forward(xp, scope, net, parameters, x, h, c, keep)
-        y, states = kept[1][-1], [h, c] if net.mode == "lstm" else [h]
-    results = [array.reshape(len(array), *batch, array.shape[-1]) for array in (y, *states)]
+    h, c = _state(xp, h0, x, net), _state(xp, c0, x, net)
+    kept = _forward(xp, scope, net, _unpack(weights, net), x.reshape(net.steps, net.batch, net.input_size), h, c, keep)
+    results = _batched_like(x, kept[1][-1], *([h, c] if net.mode == "lstm" else [h]))
     return (*results, *kept) if keep else results
+
+
+@kernel(ops.RNN, library="torch", when=lambda x, *_, net: x.size > 0 and not net.dropout, scratch=_scratch)
+def fused_rnn(xp: Namespace, x: Array, weights: Array, h0: Array | None, c0: Array | None, *, net: Net) -> Any:
+    steps, flat = x.reshape(net.steps, net.batch, -1), [part for run in _unpack(weights, net) for part in run]
+    h, c = _state(xp, h0, x, net), _state(xp, c0, x, net)
+    return _batched_like(x, *xp.fused_rnn(net.mode, steps, flat, h, c, net.layers, net.directions == 2))
+
+
+def _batched_like(x: Array, *results: Array) -> list[Array]:
+    return [array.reshape(len(array), *x.shape[1:-1], array.shape[-1]) for array in results]
 
 
 def _forward(

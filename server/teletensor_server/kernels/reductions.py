@@ -1,40 +1,27 @@
 """Kernels that reduce axes."""
 
 from teletensor_protocol import dtypes
+from teletensor_protocol.op import Op
 from teletensor_protocol.ops import reductions as ops
 from teletensor_protocol.spec import Shape, Spec
 from teletensor_server.engines.base import Array, Namespace
+from teletensor_server.engines.scratch import allocated_by
 from teletensor_server.kernels.registry import kernel
 
 
-def _converted_copy(x: Spec, *, result: Spec, library: str) -> int:
-    """PyTorch converts the whole operand before it reduces; NumPy does so piece by piece."""
-    return x.size * result.dtype.itemsize if library == "torch" and x.dtype != result.dtype else 0
+def _accumulation(op: Op, name: str) -> None:
+    def scratch(x: Spec, *, axis: Shape, result: Spec, xp: Namespace) -> int:
+        return allocated_by(getattr(xp, name), x, axis, dtypes.widened(result.dtype))
+
+    @kernel(op, scratch=scratch)
+    def accumulate(xp: Namespace, x: Array, *, axis: Shape, keepdims: bool, result: Spec) -> Array:
+        return getattr(xp, name)(x, axis=axis, dtype=dtypes.widened(result.dtype), keepdims=keepdims)
 
 
-def _gathered_copy(x: Spec, *, axis: int | None) -> int:
-    """NumPy searches along the last axis of a row-major array, and copies to get one."""
-    return 0 if x.is_row_major and axis in (None, -1, x.ndim - 1) and x.kind != "b" else 2 * x.nbytes
-
-
-@kernel(ops.SUM, ops.COUNT_NONZERO, scratch=_converted_copy)
-def sum(xp: Namespace, x: Array, *, axis: Shape, keepdims: bool, result: Spec) -> Array:
-    return xp.sum(x, axis=axis, dtype=dtypes.widened(result.dtype), keepdims=keepdims)
-
-
-def _partial_products(x: Spec, *, result: Spec, library: str) -> int:
-    """PyTorch reduces one axis at a time."""
-    return 2 * x.size * dtypes.widened(result.dtype).itemsize if library == "torch" else 0
-
-
-@kernel(ops.PROD, scratch=_partial_products)
-def prod(xp: Namespace, x: Array, *, axis: Shape, keepdims: bool, result: Spec) -> Array:
-    return xp.prod(x, axis=axis, dtype=dtypes.widened(result.dtype), keepdims=keepdims)
-
-
-@kernel(ops.MEAN, scratch=_converted_copy)
-def mean(xp: Namespace, x: Array, *, axis: Shape, keepdims: bool, result: Spec) -> Array:
-    return xp.mean(x, axis=axis, dtype=dtypes.widened(result.dtype), keepdims=keepdims)
+_accumulation(ops.COUNT_NONZERO, "sum")
+_accumulation(ops.MEAN, "mean")
+_accumulation(ops.PROD, "prod")
+_accumulation(ops.SUM, "sum")
 
 
 @kernel(ops.MAX, scratch=0)
@@ -57,11 +44,11 @@ def all(xp: Namespace, x: Array, *, axis: Shape, keepdims: bool) -> Array:
     return xp.all(x, axis=axis, keepdims=keepdims)
 
 
-@kernel(ops.ARGMAX, scratch=_gathered_copy)
+@kernel(ops.ARGMAX, scratch=lambda x, *, axis, xp: allocated_by(xp.argmax, x, axis))
 def argmax(xp: Namespace, x: Array, *, axis: int | None, result: Spec) -> Array:
     return xp.argmax(x, axis=axis).reshape(result.shape)
 
 
-@kernel(ops.ARGMIN, scratch=_gathered_copy)
+@kernel(ops.ARGMIN, scratch=lambda x, *, axis, xp: allocated_by(xp.argmin, x, axis))
 def argmin(xp: Namespace, x: Array, *, axis: int | None, result: Spec) -> Array:
     return xp.argmin(x, axis=axis).reshape(result.shape)

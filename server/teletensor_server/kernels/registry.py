@@ -9,28 +9,30 @@ one that is written. A kernel that writes in place must check all that can fail 
 """
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 from teletensor_protocol.op import Op
+from teletensor_protocol.spec import Spec
 from teletensor_server.engines.base import Engine
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 Scratch: TypeAlias = float | Callable[..., int]
-"""The most that a kernel allocates besides its results: a multiple of its largest operand or result, or a
-function that gives the bytes from the operands' specs and the keywords that a kernel could name."""
+"""The most that a kernel allocates besides its results: a multiple of its largest operand or result, or a function
+that gives the bytes. That gets the specs of the kernel's arrays, and may name `xp` and the kernel's keywords."""
 
 
 @dataclass(frozen=True)
 class Kernel:
     function: Callable[..., Any] | str
-    """A string names the primitive that does the whole job."""
-    scratch: Scratch
-    widen: bool
-    elementwise: bool
+    """A string names the primitive that does the whole job, and declares its own scratch space."""
+    scratch: Scratch = 0
+    widen: bool = True
+    elementwise: bool = True
+    when: Callable[..., bool] = lambda *_: True
 
     def bind(self, engine: Engine, settings: Mapping[str, Any]) -> Callable[..., Any]:
         """The kernel as a function of its arrays alone."""
@@ -69,26 +71,26 @@ def kernel(
     scratch: Scratch = 3,
     widen: bool = True,
     elementwise: bool = False,
+    when: Callable[..., bool] = Kernel.when,
 ) -> Callable[[_Function], _Function]:
     """Register a kernel for every engine, or only for one `library`, or only for results of some `kinds`.
 
     With `widen`, float16 and bfloat16 operands arrive as float32. `elementwise` promises that each element of
     the result depends only on the operands' elements at its place, and that no value makes the kernel fail.
+    `when` gets the operands' specs and the keywords that it names; calls that it declines go to a more general kernel.
     """
 
     def register(function: _Function) -> _Function:
         for op in ops:
-            _register(op, library, kinds, Kernel(function, scratch, widen, elementwise))
+            _register(op, library, kinds, Kernel(function, scratch, widen, elementwise, when))
         return function
 
     return register
 
 
-def elementwise_primitive(
-    op: Op, name: str | None = None, *, library: str | None = None, kinds: str = "", scratch: Scratch = 0
-) -> None:
+def elementwise_primitive(op: Op, name: str | None = None) -> None:
     """Let the primitive of the op's name, or of `name`, be its kernel."""
-    _register(op, library, kinds, Kernel(name or op.name, scratch, widen=True, elementwise=True))
+    _register(op, None, "", Kernel(name or op.name))
 
 
 def on_failure(*ops: Op) -> Callable[[_Function], _Function]:
@@ -101,7 +103,8 @@ def on_failure(*ops: Op) -> Callable[[_Function], _Function]:
     return register
 
 
-def find(op: Op, library: str, kind: str | None = None) -> Kernel | None:
-    """The most particular kernel for a result of `kind`. None for an op whose results are always views."""
-    choices = ((op.name, engine, result) for engine in (library, None) for result in (kind, None))
-    return next((_KERNELS[choice] for choice in choices if choice in _KERNELS), None)
+def find(op: Op, library: str, specs: Sequence[Spec | None], settings: Mapping[str, Any]) -> Kernel | None:
+    """The most particular kernel that takes the call. A rule may hand it to another op's, as `computed_as`."""
+    name, kind = settings.get("computed_as", op).name, settings["result"] and settings["result"].kind
+    choices = (_KERNELS.get((name, engine, result)) for engine in (library, None) for result in (kind, None))
+    return next((found for found in choices if found and found.when(*specs, **named_by(found.when, settings))), None)

@@ -4,22 +4,13 @@ from teletensor_protocol import dtypes
 from teletensor_protocol.ops import sorting as ops
 from teletensor_protocol.spec import Spec
 from teletensor_server.engines.base import Array, Namespace
+from teletensor_server.engines.scratch import allocated_by
 from teletensor_server.kernels.indexing import checked_indices
 from teletensor_server.kernels.registry import kernel
 from teletensor_server.kernels.scope import Scope
 
 
-def _sorting_space(x: Spec, *, library: str) -> int:
-    """A reversed copy and a merge buffer. PyTorch always sorts positions too, and complex numbers key by key."""
-    itemsize = dtypes.widened(x.dtype).itemsize
-    return x.size * (3 * itemsize + 32 if library == "torch" else 2 * itemsize)
-
-
-def _ranking_space(x: Spec, *, library: str) -> int:
-    return _sorting_space(x, library=library) + 16 * x.size
-
-
-@kernel(ops.SORT, scratch=_sorting_space)
+@kernel(ops.SORT, scratch=lambda x, *, xp: 2 * x.nbytes + allocated_by(xp.sort, x))
 def sort(xp: Namespace, x: Array, *, axis: int, descending: bool, stable: bool, result: Spec) -> Array:
     x = x.reshape(result.shape)
     # Stability is several times slower, and shows only among zeros, whose signs may differ.
@@ -29,7 +20,7 @@ def sort(xp: Namespace, x: Array, *, axis: int, descending: bool, stable: bool, 
     return xp.sort(x, axis=axis, stable=stable)
 
 
-@kernel(ops.ARGSORT, scratch=_ranking_space)
+@kernel(ops.ARGSORT, scratch=lambda x, *, xp: 2 * x.nbytes + 16 * x.size + allocated_by(xp.sort, x))
 def argsort(xp: Namespace, x: Array, *, axis: int, descending: bool, stable: bool, result: Spec) -> Array:
     x = x.reshape(result.shape)
     if descending:
@@ -38,10 +29,8 @@ def argsort(xp: Namespace, x: Array, *, axis: int, descending: bool, stable: boo
     return xp.argsort(x, axis=axis, stable=stable)
 
 
-def _searching_space(x1: Spec, x2: Spec, sorter: Spec | None, *, library: str) -> int:
-    """NumPy searches row-major operands as they lie."""
-    as_they_lie = library == "numpy" and sorter is None and x1.is_row_major and x2.is_row_major
-    return 0 if as_they_lie else 32 * (x1.size + x2.size)
+def _searching_space(x1: Spec, x2: Spec, sorter: Spec | None, *, xp: Namespace) -> int:
+    return allocated_by(xp.searchsorted, x1, x2) + (x1.nbytes + 8 * x1.size if sorter else 0)
 
 
 @kernel(ops.SEARCHSORTED, scratch=_searching_space)
@@ -61,7 +50,7 @@ def isin(xp: Namespace, x1: Array, x2: Array, *, invert: bool, result: Spec) -> 
     return nearest != x1 if invert else nearest == x1
 
 
-@kernel(ops.NONZERO, scratch=lambda x, *, library: x.size * (9 if library == "torch" else 1))
+@kernel(ops.NONZERO, scratch=lambda x, *, xp: x.size + allocated_by(xp.count_nonzero, x))
 def nonzero(xp: Namespace, x: Array, *, scope: Scope) -> tuple[Array, ...]:
     # Both libraries fill one matrix of positions, whose columns are then copied out.
     scope.reserve(2 * 8 * x.ndim * int(xp.count_nonzero(x)))
@@ -75,9 +64,9 @@ def _run_starts(xp: Namespace, ordered: Array) -> Array:
     return starts
 
 
-def _grouping_space(x: Spec, *, fields: tuple[str, ...], library: str) -> int:
+def _grouping_space(x: Spec, *, fields: tuple[str, ...], xp: Namespace) -> int:
     """Enough for the results too, should all elements differ."""
-    return _sorting_space(x, library=library) + x.size * (dtypes.widened(x.dtype).itemsize + 1 + 40 * len(fields))
+    return allocated_by(xp.sort, x) + 3 * x.nbytes + x.size * (1 + 40 * len(fields))
 
 
 @kernel(ops.UNIQUE_VALUES, ops.UNIQUE_COUNTS, ops.UNIQUE_INVERSE, ops.UNIQUE_ALL, scratch=_grouping_space)

@@ -8,17 +8,11 @@ from teletensor_protocol.spec import Shape, Spec
 from teletensor_server.engines.base import Array, Namespace
 from teletensor_server.kernels.registry import elementwise_primitive, kernel
 
-for _op in (ops.ERF, ops.ERFC, ops.ERFINV):
+for _op in (ops.DIGAMMA, ops.ERF, ops.ERFC, ops.ERFCINV, ops.ERFINV):
     elementwise_primitive(_op)
-for _op, _name, _scratch_on_torch in (
-    (ops.DIGAMMA, "digamma", 10),
-    (ops.ERFCINV, "erfcinv", 6),
-    (ops.IGAMMA, "gammainc", 0),
-    (ops.IGAMMAC, "gammaincc", 0),
-    (ops.LBETA, "betaln", 0),
-):
-    elementwise_primitive(_op, _name)
-    elementwise_primitive(_op, _name, library="torch", scratch=_scratch_on_torch)
+elementwise_primitive(ops.IGAMMA, "gammainc")
+elementwise_primitive(ops.IGAMMAC, "gammaincc")
+elementwise_primitive(ops.LBETA, "betaln")
 
 
 @kernel(ops.LGAMMA, scratch=1.25, elementwise=True)

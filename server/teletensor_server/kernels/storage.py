@@ -1,10 +1,9 @@
 """Kernels that copy, convert or update whole tensors."""
 
-from teletensor_protocol import dtypes
 from teletensor_protocol.ops import storage as ops
-from teletensor_protocol.ops.rules import result_type
 from teletensor_protocol.spec import Spec
 from teletensor_server.engines.base import Array, Namespace
+from teletensor_server.engines.scratch import packed
 from teletensor_server.kernels.registry import kernel
 
 
@@ -14,11 +13,7 @@ def identity(xp: Namespace, x: Array) -> Array:
     return x
 
 
-def _flat_copies(*operands: Spec) -> int:
-    return sum(x.nbytes for x in operands if not x.is_row_major)
-
-
-@kernel(ops.COPY_DATA, scratch=_flat_copies, widen=False)
+@kernel(ops.COPY_DATA, scratch=packed, widen=False)
 def copy_data(
     xp: Namespace, dst: Array, src: Array, *, count: int, dst_offset: int, src_offset: int, is_flat: bool
 ) -> None:
@@ -31,9 +26,8 @@ def copy_data(
 def _add_update_scratch(
     dest: Spec, delta: Spec, alpha: Spec | None, beta: Spec | None, bias: Spec | None, disable: Spec | None
 ) -> int:
-    dtype = result_type(dest, delta, alpha, beta, bias)
-    copies = (beta is not None) + (disable is not None or dtype != dest.dtype) + (disable is not None) * 2
-    return copies * dest.size * dtypes.widened(dtype).itemsize
+    copies = (beta is not None) + (disable is not None or delta.dtype != dest.dtype) + (disable is not None) * 2
+    return copies * dest.size * delta.dtype.itemsize
 
 
 @kernel(ops.ADD_UPDATE, scratch=_add_update_scratch)

@@ -7,25 +7,15 @@ from teletensor_server.engines.base import Array, Namespace
 from teletensor_server.kernels.registry import kernel
 
 
-def _reduce_scratch(x: Spec, *, mode: str, result: Spec, library: str) -> int:
-    """The squares; and a converted or gathered copy, which NumPy's other modes do without."""
-    copies = 2 if mode == "sum_sqr" else library == "torch" and (x.dtype != result.dtype or mode == "product")
-    return copies * x.size * dtypes.widened(result.dtype).itemsize
-
-
-@kernel(ops.REDUCE, scratch=_reduce_scratch)
-def reduce(xp: Namespace, x: Array, *, mode: str, axis: Shape, keepdims: bool, result: Spec) -> Array:
-    dtype = dtypes.widened(result.dtype)
-    if mode in ("min", "max"):
-        return getattr(xp, mode)(x, axis=axis, keepdims=keepdims)
-    if mode == "sum_sqr":
-        x = xp.astype(x, dtype)
-        return xp.sum(x * x, axis=axis, keepdims=keepdims)
-    return getattr(xp, ops.MODES[mode].name)(x, axis=axis, dtype=dtype, keepdims=keepdims)
+@kernel(ops.REDUCE, scratch=lambda x, *, result: 2 * x.size * dtypes.widened(result.dtype).itemsize)
+def sum_of_squares(xp: Namespace, x: Array, *, axis: Shape, keepdims: bool, result: Spec) -> Array:
+    """The other modes are ops of their own."""
+    x = xp.astype(x, dtypes.widened(result.dtype))
+    return xp.sum(x * x, axis=axis, keepdims=keepdims)
 
 
 def _moments_scratch(x: Spec, *, result: Spec) -> int:
-    return (x.size + 5 * result.size) * dtypes.widened(result.dtype).itemsize
+    return (x.size + 5 * result.size) * x.dtype.itemsize
 
 
 @kernel(ops.MOMENTS, scratch=_moments_scratch)

@@ -61,11 +61,11 @@ class Call:
             self._execute = Call._views
             return
 
-        kernel = registry.find(op, engine.library, plan.results[0].kind if plan.results else None)
-        if kernel is None:
-            raise InternalError(f"{op.name}: there is no kernel for {engine.name}")
         settings = {**attrs, **plan.attrs, "result": plan.results[0] if plan.results else None}
         seen = [plan.narrow.spec, *specs[1:]] if plan.narrow else specs
+        kernel = registry.find(op, engine.library, seen, settings)
+        if kernel is None:
+            raise InternalError(f"{op.name}: there is no kernel for {engine.name}")
         self.kernel = kernel
         self.function = kernel.bind(engine, settings)
         self.loaders: list[Loader] = [loader(s, plan.cast(i), kernel.widen, engine) for i, s in enumerate(seen)]

@@ -24,7 +24,7 @@ class NumpyEngine(Engine):
     def __init__(self, threads: int) -> None:
         threadpoolctl.threadpool_limits(threads)
         self.total_memory = host.total_memory()
-        self.xp = Namespace(__name__, np)
+        self.xp = Namespace(__name__, np, np.linalg)
 
     def allocate(self, spec: Spec) -> Array:
         return np.empty(spec.shape, spec.dtype)

@@ -8,6 +8,7 @@ from scipy.special import ndtr
 
 from teletensor_protocol.ops.activations import GELU_CUBIC
 from teletensor_server.engines.base import Array
+from teletensor_server.engines.scratch import allocates, copies
 
 __all__ = ["gelu", "gelu_gradient", "log_softmax", "relu", "relu_gradient", "sigmoid", "softmax"]
 
@@ -19,6 +20,7 @@ def relu(x: Array) -> Array:
     return np.maximum(x, 0)
 
 
+@allocates(copies(plus=1))
 def relu_gradient(g: Array, out: Array) -> Array:
     # `where` mispredicts every other branch, and multiplying the floats would turn an infinite `g` into NaN.
     return (g.view(_BITS[g.itemsize]) * (out != 0)).view(g.dtype)

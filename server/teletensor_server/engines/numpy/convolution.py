@@ -4,9 +4,12 @@ import math
 
 import numpy as np
 
+from teletensor_protocol.dtypes import DType
 from teletensor_protocol.ops.convolution import Window
+from teletensor_protocol.spec import Shape
 from teletensor_server.engines.base import Array
-from teletensor_server.engines.numpy.windows import blocks, fold, unfold
+from teletensor_server.engines.numpy.windows import blocks, examples_per_block, fold, unfold
+from teletensor_server.engines.scratch import allocates
 
 __all__ = [
     "avg_pool2d",
@@ -35,6 +38,13 @@ def _patches(x: Array, window: Window, groups: int) -> Array:
     return unfold(x, window).reshape(groups, -1, len(x) * math.prod(window.counts))
 
 
+def _unfolding(images: Shape, weight: Shape, window: Window, dtype: DType) -> int:
+    examples = min(math.prod(images[:-3]), examples_per_block(images[-3], window))
+    each = window.unfolded_size(images[-3]) + 2 * weight[0] * math.prod(window.counts)
+    return (examples * each + 2 * math.prod(weight)) * dtype.itemsize
+
+
+@allocates(_unfolding)
 def conv2d(x: Array, weight: Array, bias: Array | None, window: Window, groups: int) -> Array:
     y, filters = np.empty((len(x), len(weight), *window.counts), x.dtype), _filters(weight, groups)
     for block in blocks(len(x), x.shape[1], window):
@@ -45,6 +55,7 @@ def conv2d(x: Array, weight: Array, bias: Array | None, window: Window, groups: 
     return y
 
 
+@allocates(_unfolding)
 def conv2d_input_gradient(g: Array, weight: Array, window: Window, groups: int) -> Array:
     channels, filters = weight.shape[1] * groups, _filters(weight, groups)
     result = np.empty((len(g), channels, *window.image), g.dtype)
@@ -54,6 +65,7 @@ def conv2d_input_gradient(g: Array, weight: Array, window: Window, groups: int) 
     return result
 
 
+@allocates(_unfolding)
 def conv2d_weight_gradient(g: Array, x: Array, window: Window, groups: int) -> Array:
     result = np.zeros((g.shape[1], x.shape[1] // groups, *window.size), g.dtype)
     filters = _filters(result, groups)
@@ -74,6 +86,11 @@ def max_pool2d(x: Array, window: Window) -> Array:
     return peaks
 
 
+def _pooling(planes: int, window: Window) -> int:
+    return 16 * min(planes, examples_per_block(1, window)) * (window.unfolded_size(1) + 4 * math.prod(window.counts))
+
+
+@allocates(_pooling)
 def max_pool2d_with_indices(x: Array, window: Window) -> tuple[Array, Array]:
     peaks = np.empty((len(x), 1, *window.counts), x.dtype)
     indices = np.empty(peaks.shape, np.int64)

@@ -1,10 +1,13 @@
-"""A primitive that finds a rank without sorting."""
+"""Primitives that search, and that find a rank without sorting."""
 
 import numpy as np
 
 from teletensor_server.engines.base import Array
+from teletensor_server.engines.scratch import allocates, packed
 
-__all__ = ["kth_largest"]
+__all__ = ["kth_largest", "searchsorted"]
+
+searchsorted = allocates(packed)(np.searchsorted)
 
 
 def kth_largest(x: Array, k: int) -> Array:

@@ -3,10 +3,12 @@
 import numpy as np
 
 from teletensor_server.engines.base import Array
+from teletensor_server.engines.scratch import allocates, copies
 
 __all__ = ["complex_of", "rsqrt"]
 
 
+@allocates(copies(1))
 def rsqrt(x: Array) -> Array:
     return 1 / np.sqrt(x)
 

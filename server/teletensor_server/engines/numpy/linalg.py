@@ -9,16 +9,21 @@ from collections.abc import Callable
 
 import numpy as np
 import scipy.linalg
-from numpy.linalg import cholesky, eig, eigh, eigvalsh, inv, solve, svd
 
+from teletensor_protocol.dtypes import DType
 from teletensor_server.engines.base import Array
 
-__all__ = ["cholesky", "eig", "eigh", "eigvals", "eigvalsh", "inv", "qr", "slogdet", "solve", "svd", "svdvals"]
+__all__ = ["eigvals", "lapack_dtype", "qr", "slogdet", "svdvals"]
 
 FEW_RESULTS = 500
 """NumPy releases the GIL for more than this."""
 BRIEF_WORK = 2**23
 """Multiplications that take some milliseconds."""
+
+
+def lapack_dtype(dtype: DType) -> DType:
+    """That of the working copies of a matrix. NumPy always works in double precision."""
+    return np.promote_types(dtype, np.float64)
 
 
 def _would_stall(x: Array, results_per_matrix: int) -> bool:
@@ -49,8 +54,8 @@ def qr(x: Array, mode: str) -> tuple[Array, ...]:
 
 
 def svdvals(x: Array) -> Array:
-    return svd(x, full_matrices=False).S if _would_stall(x, min(x.shape[-2:])) else np.linalg.svdvals(x)
+    return np.linalg.svd(x, full_matrices=False).S if _would_stall(x, min(x.shape[-2:])) else np.linalg.svdvals(x)
 
 
 def eigvals(x: Array) -> Array:
-    return eig(x).eigenvalues if _would_stall(x, x.shape[-1]) else np.linalg.eigvals(x)
+    return np.linalg.eig(x).eigenvalues if _would_stall(x, x.shape[-1]) else np.linalg.eigvals(x)

@@ -4,12 +4,21 @@ import math
 
 import numpy as np
 
+from teletensor_protocol.spec import Spec
 from teletensor_server.engines.base import Array
 from teletensor_server.engines.numpy.linalg import BRIEF_WORK, FEW_RESULTS
+from teletensor_server.engines.scratch import allocates
 
 __all__ = ["matmul"]
 
 
+def _packed_matrices(*operands: Spec) -> int:
+    """BLAS needs a stride of 1."""
+    copied = [x for x in operands if 1 not in x.strides[-2:] or 0 in x.strides]
+    return sum(math.prod(x.shape[-2:]) * x.dtype.itemsize for x in copied)
+
+
+@allocates(_packed_matrices)
 def matmul(x1: Array, x2: Array, out: Array | None = None) -> Array:
     """A long product with few results is summed from parts, between which other threads get the GIL."""
     inner = x1.shape[-1]

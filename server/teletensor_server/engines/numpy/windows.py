@@ -16,13 +16,8 @@ _BLOCK = 2**19
 """The elements to unfold at one time: enough for a large matrix product, and few enough to stay in the cache."""
 
 
-def unfolded_size(channels: int, window: Window) -> int:
-    """The elements that it takes to pad and unfold one example."""
-    return channels * (math.prod(window.padded) + math.prod(window.size) * math.prod(window.counts))
-
-
 def examples_per_block(channels: int, window: Window) -> int:
-    return max(_BLOCK // unfolded_size(channels, window), 1)
+    return max(_BLOCK // window.unfolded_size(channels), 1)
 
 
 def blocks(examples: int, channels: int, window: Window) -> Iterator[slice]:

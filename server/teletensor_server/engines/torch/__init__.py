@@ -14,6 +14,7 @@ from teletensor_protocol.errors import Error, InvalidArgument, LinAlgError, OutO
 from teletensor_protocol.spec import Number, Spec
 from teletensor_server.engines import host
 from teletensor_server.engines.base import Array, Engine, Namespace
+from teletensor_server.engines.torch import agreeing
 from teletensor_server.engines.torch.creation import Creation
 from teletensor_server.engines.torch.storage import NATIVE
 
@@ -39,7 +40,7 @@ class TorchEngine(Engine):
             raise InvalidArgument(f"there is no {name}: PyTorch {self.version} finds {found} CUDA devices")
         torch.set_num_threads(threads)
         warnings.filterwarnings("ignore", "The given NumPy array is not writable|Casting complex values")
-        self.xp = Namespace(__name__, Creation(self.device))
+        self.xp = Namespace(__name__, agreeing, Creation(self.device))
 
     def allocate(self, spec: Spec) -> Array:
         return torch.empty(spec.shape, dtype=NATIVE[spec.dtype], device=self.device)

@@ -1,11 +1,10 @@
 """Primitives for activations."""
 
 import torch
-from torch import log_softmax, sigmoid, softmax
 
 from teletensor_server.engines.base import Array
 
-__all__ = ["gelu", "gelu_gradient", "log_softmax", "relu", "relu_gradient", "sigmoid", "softmax"]
+__all__ = ["gelu", "gelu_gradient", "relu", "relu_gradient"]
 
 
 def relu(x: Array) -> Array:

@@ -1,11 +1,15 @@
 """Primitives for convolution and pooling, on PyTorch's own forward and backward kernels."""
 
+import math
 from typing import Any
 
 import torch
 
+from teletensor_protocol.dtypes import FLOAT64, DType
 from teletensor_protocol.ops.convolution import Window
+from teletensor_protocol.spec import Shape
 from teletensor_server.engines.base import Array
+from teletensor_server.engines.scratch import allocates
 
 __all__ = [
     "avg_pool2d",
@@ -31,6 +35,16 @@ def _suited(window: Window, *arrays: Array | None) -> list[Any]:
     return [x.double() if x is not None and x.is_cpu and window.leaps else x for x in arrays]
 
 
+def _reordering(images: Shape, weight: Shape, window: Window, dtype: DType) -> int:
+    """In float64 all the examples are unfolded at once. Otherwise they are reordered."""
+    examples, outputs = math.prod(images[:-3]), weight[0] * math.prod(window.counts)
+    unfolded, operands = window.unfolded_size(images[-3]), 2 * (math.prod(images) + math.prod(weight))
+    if dtype == FLOAT64 or window.leaps:
+        return 8 * (examples * (unfolded + 3 * outputs) + operands)
+    return (2 * examples * outputs + unfolded + operands) * dtype.itemsize
+
+
+@allocates(_reordering)
 def conv2d(x: Array, weight: Array, bias: Array | None, window: Window, groups: int) -> Array:
     x, weight, bias = _suited(window, x, weight, None if bias is None else bias.contiguous())
     return torch.conv2d(x, weight, bias, window.stride, window.padding, window.dilation, groups)
@@ -43,10 +57,12 @@ def _backward(g: Array, x: Array, weight: Array, window: Window, groups: int, wa
     return _aten.convolution_backward.default(g, x, weight, None, *sliding, False, (0, 0), groups, mask)[wanted]
 
 
+@allocates(_reordering)
 def conv2d_input_gradient(g: Array, weight: Array, window: Window, groups: int) -> Array:
     return _backward(g, _stand_in(g, weight.shape[1] * groups, window), weight, window, groups, wanted=0)
 
 
+@allocates(_reordering)
 def conv2d_weight_gradient(g: Array, x: Array, window: Window, groups: int) -> Array:
     return _backward(g, x, g.new_empty((g.shape[1], x.shape[1] // groups, *window.size)), window, groups, wanted=1)
 
@@ -59,6 +75,12 @@ def max_pool2d(x: Array, window: Window) -> Array:
     return torch.max_pool2d(x, *_maximising(window))
 
 
+def _pooling(planes: int, window: Window) -> int:
+    """It walks through the padding without storing it. Charging for one padded plane keeps that walk finite."""
+    return 8 * (planes * (math.prod(window.image) + math.prod(window.counts)) + math.prod(window.padded))
+
+
+@allocates(_pooling)
 def max_pool2d_with_indices(x: Array, window: Window) -> Any:
     return _aten.max_pool2d_with_indices.default(x, *_maximising(window))
 

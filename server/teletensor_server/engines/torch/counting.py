@@ -1,11 +1,10 @@
-"""Primitives that count, and that find a rank without sorting."""
+"""A primitive that finds a rank without sorting."""
 
 import torch
-from torch import bincount
 
 from teletensor_server.engines.base import Array
 
-__all__ = ["bincount", "kth_largest"]
+__all__ = ["kth_largest"]
 
 
 def kth_largest(x: Array, k: int) -> Array:

@@ -4,136 +4,40 @@ import operator
 from collections.abc import Callable
 
 import torch
-from torch import (
-    acos,
-    acosh,
-    add,
-    asin,
-    asinh,
-    atan,
-    atan2,
-    atanh,
-    bitwise_and,
-    bitwise_left_shift,
-    bitwise_or,
-    bitwise_right_shift,
-    bitwise_xor,
-    copysign,
-    cos,
-    cosh,
-    divide,
-    exp,
-    expm1,
-    hypot,
-    log,
-    log1p,
-    log2,
-    log10,
-    logaddexp,
-    logical_and,
-    logical_not,
-    logical_or,
-    logical_xor,
-    maximum,
-    minimum,
-    multiply,
-    negative,
-    nextafter,
-    reciprocal,
-    rsqrt,
-    signbit,
-    sin,
-    sinh,
-    sqrt,
-    square,
-    subtract,
-    tan,
-    tanh,
-    where,
-)
-from torch import bitwise_not as bitwise_invert
-from torch import complex as complex_of
-from torch import pow as power
 
 from teletensor_server.engines.base import Array
+from teletensor_server.engines.scratch import allocates, copies
 
 __all__ = [
     "abs",
-    "acos",
-    "acosh",
-    "add",
-    "asin",
-    "asinh",
-    "atan",
-    "atan2",
-    "atanh",
-    "bitwise_and",
-    "bitwise_invert",
-    "bitwise_left_shift",
-    "bitwise_or",
-    "bitwise_right_shift",
-    "bitwise_xor",
     "ceil",
     "clip",
-    "complex_of",
     "conj",
-    "copysign",
-    "cos",
-    "cosh",
-    "divide",
     "equal",
-    "exp",
-    "expm1",
     "floor",
     "floor_divide",
     "greater",
     "greater_equal",
-    "hypot",
     "imag",
     "isfinite",
     "isinf",
     "isnan",
     "less",
     "less_equal",
-    "log",
-    "log1p",
-    "log2",
-    "log10",
-    "logaddexp",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "logical_xor",
-    "maximum",
-    "minimum",
-    "multiply",
-    "negative",
-    "nextafter",
     "not_equal",
     "positive",
-    "power",
     "real",
-    "reciprocal",
     "remainder",
     "round",
-    "rsqrt",
     "sign",
-    "signbit",
-    "sin",
-    "sinh",
-    "sqrt",
-    "square",
-    "subtract",
-    "tan",
-    "tanh",
     "trunc",
-    "where",
 ]
 
 
 def _comparison(compare: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Array]:
     """Integers compare exactly. PyTorch would first wrap a number, or a 0-d tensor, to the other's dtype."""
 
+    @allocates(lambda x1, x2: 0 if x1.dtype == x2.dtype or x1.number or x2.number else 8 * (x1.size + x2.size))
     def primitive(x1: Array, x2: Array) -> Array:
         if isinstance(x1, torch.Tensor) and isinstance(x2, torch.Tensor):
             dtype = torch.promote_types(x1.dtype, x2.dtype)
@@ -164,10 +68,12 @@ def abs(x: Array) -> Array:
 # A built-in must take `out=` and give fresh storage, and PyTorch's own for these do not.
 
 
+@allocates(copies(3))
 def isfinite(x: Array) -> Array:
     return x.isfinite()
 
 
+@allocates(copies(3))
 def isinf(x: Array) -> Array:
     return x.isinf()
 
@@ -192,6 +98,7 @@ def imag(x: Array) -> Array:
     return x.imag if x.is_complex() else torch.zeros_like(x)
 
 
+@allocates(copies(3))
 def sign(x: Array) -> Array:
     """PyTorch gives 0 for NaN."""
     return torch.sgn(x) if x.is_complex() else torch.where(x.isnan(), x, x.sign())
@@ -209,6 +116,7 @@ def trunc(x: Array) -> Array:
     return x.trunc() if x.is_floating_point() else x
 
 
+@allocates(copies(1))
 def round(x: Array) -> Array:
     return torch.complex(x.real.round(), x.imag.round()) if x.is_complex() else x.round()
 
@@ -227,6 +135,7 @@ def _traps(x1: Array, x2: Array) -> Array:
     return (x2 == 0) | (x2 == -1) if x1.dtype.is_signed else x2 == 0
 
 
+@allocates(copies(3))
 def floor_divide(x1: Array, x2: Array) -> Array:
     if x1.is_floating_point():
         return torch.floor_divide(x1, x2)
@@ -236,6 +145,7 @@ def floor_divide(x1: Array, x2: Array) -> Array:
     return torch.floor_divide(x1, x2.masked_fill(traps, 1)).mul_(x2.masked_fill(~traps, 1))
 
 
+@allocates(copies(3))
 def remainder(x1: Array, x2: Array) -> Array:
     x2 = torch.as_tensor(x2, dtype=x1.dtype, device=x1.device)
     if not x1.is_floating_point():

@@ -1,26 +1,19 @@
 """Primitives for linear algebra. They fail with NumPy's words."""
 
-import torch
-from torch import diagonal
-from torch.linalg import eig, eigh, eigvals, eigvalsh, qr, svd, svdvals
+import math
 
+import torch
+
+from teletensor_protocol.dtypes import DType
 from teletensor_protocol.errors import LinAlgError
 from teletensor_server.engines.base import Array
+from teletensor_server.engines.scratch import allocates
 
-__all__ = [
-    "cholesky",
-    "diagonal",
-    "eig",
-    "eigh",
-    "eigvals",
-    "eigvalsh",
-    "inv",
-    "qr",
-    "slogdet",
-    "solve",
-    "svd",
-    "svdvals",
-]
+__all__ = ["cholesky", "inv", "lapack_dtype", "slogdet", "solve"]
+
+
+def lapack_dtype(dtype: DType) -> DType:
+    return dtype
 
 
 def cholesky(x: Array) -> Array:
@@ -41,8 +34,9 @@ def slogdet(x: Array) -> tuple[Array, ...]:
     return tuple(torch.linalg.slogdet(x))
 
 
+@allocates(lambda x1, x2: math.prod(x2.shape[:-2]) * x1.shape[-1] ** 2 * x1.dtype.itemsize)
 def solve(x1: Array, x2: Array) -> Array:
-    """`x2` holds matrices, and has the whole batch's shape."""
+    """`x2` holds matrices, and has the whole batch's shape. The factors are repeated for each of them."""
     if _is_fragile(x1):
         return torch.stack(list(map(solve, x1.expand(*x2.shape[:-2], -1, -1), x2)))
     solution, failures = torch.linalg.solve_ex(x1, x2)

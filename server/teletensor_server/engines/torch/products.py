@@ -1,12 +1,24 @@
 """Primitives for products of matrices."""
 
+import math
+
 import torch
 
+from teletensor_protocol.spec import Spec, broadcast_shapes
 from teletensor_server.engines.base import Array
+from teletensor_server.engines.scratch import allocates
 
 __all__ = ["matmul"]
 
 
+def _packed_batches(x1: Spec, x2: Spec) -> int:
+    """BLAS needs a stride of 1, and broadcast batches are spelled out."""
+    batch = math.prod(broadcast_shapes(x1.shape[:-2], x2.shape[:-2]))
+    copied = [x for x in (x1, x2) if 1 not in x.strides[-2:] or 0 in x.strides or (batch > 1 and x.ndim > 2)]
+    return sum(batch * math.prod(x.shape[-2:]) for x in copied) * max(x1.dtype.itemsize, 4)
+
+
+@allocates(_packed_batches)
 def matmul(x1: Array, x2: Array) -> Array:
     if x1.is_floating_point() or x1.is_complex():
         return torch.matmul(x1, x2)

@@ -4,9 +4,11 @@ from typing import Any, TypeAlias
 
 import torch
 
+from teletensor_protocol.dtypes import DType
 from teletensor_protocol.ops.rules import reduced_shape
-from teletensor_protocol.spec import normalize_axes
+from teletensor_protocol.spec import Spec, normalize_axes
 from teletensor_server.engines.base import Array
+from teletensor_server.engines.scratch import allocates, copies
 from teletensor_server.engines.torch.storage import native
 
 __all__ = ["all", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum", "max", "mean", "min", "prod", "sum"]
@@ -14,11 +16,18 @@ __all__ = ["all", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum
 Axes: TypeAlias = int | tuple[int, ...] | None
 
 
+def _converted_copy(x: Spec, axis: Axes, dtype: DType) -> int:
+    """PyTorch converts the whole operand before it reduces."""
+    return x.size * dtype.itemsize * (x.dtype != dtype)
+
+
+@allocates(_converted_copy)
 def sum(x: Array, axis: Axes = None, dtype: Any = None, keepdims: bool = False) -> Array:
     dtype = None if dtype is None else native(dtype)
     return x[None].sum(0, dtype=dtype) if axis == () else x.sum(axis, keepdim=keepdims, dtype=dtype)
 
 
+@allocates(lambda x, axis, dtype: 2 * x.size * dtype.itemsize)
 def prod(x: Array, axis: Axes = None, dtype: Any = None, keepdims: bool = False) -> Array:
     dtype = None if dtype is None else native(dtype)
     axes = normalize_axes((axis,) if isinstance(axis, int) else axis, x.ndim)
@@ -39,12 +48,12 @@ def cumprod(x: Array, axis: int | None = None, dtype: Any = None) -> Array:
     return (x.reshape(-1) if axis is None else x).cumprod(axis or 0, dtype=dtype)
 
 
-def count_nonzero(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
-    axes = normalize_axes((axis,) if isinstance(axis, int) else axis, x.ndim)
-    counts = x.count_nonzero(axes) if axes else x.bool().long()
-    return counts.reshape(reduced_shape(x.shape, axes, keepdims))
+@allocates(copies(plus=8))
+def count_nonzero(x: Array) -> Array:
+    return x.count_nonzero()
 
 
+@allocates(_converted_copy)
 def mean(x: Array, axis: Axes = None, dtype: Any = None, keepdims: bool = False) -> Array:
     dtype = None if dtype is None else native(dtype)
     return x[None].mean(0, dtype=dtype) if axis == () else x.mean(axis, keepdim=keepdims, dtype=dtype)
@@ -66,9 +75,11 @@ def all(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
     return x.bool() if axis == () else torch.all(x.bool(), axis, keepdims)
 
 
+@allocates(lambda x, axis: x.nbytes * (x.kind == "b" or not x.is_row_major))
 def argmax(x: Array, axis: int | None = None, keepdims: bool = False) -> Array:
     return (x.byte() if x.dtype == torch.bool else x).argmax(axis, keepdims)
 
 
+@allocates(lambda x, axis: x.nbytes * (x.kind == "b" or not x.is_row_major))
 def argmin(x: Array, axis: int | None = None, keepdims: bool = False) -> Array:
     return (x.byte() if x.dtype == torch.bool else x).argmin(axis, keepdims)

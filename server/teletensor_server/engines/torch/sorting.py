@@ -3,11 +3,14 @@
 import torch
 
 from teletensor_server.engines.base import Array
+from teletensor_server.engines.scratch import allocates, copies
 
 __all__ = ["argsort", "searchsorted", "sort"]
 
 
+@allocates(copies(1, plus=32))
 def sort(x: Array, axis: int = -1, stable: bool | None = None) -> Array:
+    """PyTorch always sorts positions too."""
     if x.is_complex():
         return x.gather(axis, argsort(x, axis))
     return x.sort(dim=axis, stable=bool(stable)).values
@@ -23,6 +26,7 @@ def argsort(x: Array, axis: int = -1, stable: bool | None = None) -> Array:
     return order
 
 
+@allocates(lambda x, values: 32 * (x.size + values.size))
 def searchsorted(x: Array, values: Array, side: str = "left") -> Array:
     """For real numbers."""
     if x.dtype == torch.bool:

@@ -8,14 +8,11 @@ from typing import Any
 import numpy as np
 import scipy.special
 import torch
-from torch import erf, erfc, erfinv
-from torch import lgamma as gammaln
-from torch import sigmoid as expit
-from torch.special import zeta
 
 from teletensor_server.engines.base import Array
+from teletensor_server.engines.scratch import allocates, copies
 
-__all__ = ["betaln", "digamma", "erf", "erfc", "erfcinv", "erfinv", "expit", "gammainc", "gammaincc", "gammaln", "zeta"]
+__all__ = ["betaln", "digamma", "erfcinv", "gammainc", "gammaincc"]
 
 _DIGAMMA_ROOTS = (1.4616321449683622, -0.5040830082644554)
 _NEAR_ROOT = 1e-3
@@ -30,6 +27,7 @@ def _taylor_series(root: float) -> list[float]:
 _SERIES = {root: _taylor_series(root) for root in _DIGAMMA_ROOTS}
 
 
+@allocates(copies(plus=41))
 def digamma(x: Array) -> Array:
     """PyTorch's error does not shrink with the result, so it loses every digit close to a root."""
     wide = x.double()
@@ -43,6 +41,7 @@ def digamma(x: Array) -> Array:
     return result.to(x.dtype)
 
 
+@allocates(copies(plus=24))
 def erfcinv(x: Array) -> Array:
     return (torch.special.ndtri(x.double() / 2) * -math.sqrt(0.5)).to(x.dtype)
 

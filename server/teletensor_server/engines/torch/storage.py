@@ -3,13 +3,12 @@
 from typing import Any
 
 import torch
-from torch import ones_like, zeros_like
 
 from teletensor_protocol import dtypes
 from teletensor_protocol.dtypes import DType
 from teletensor_server.engines.base import Array
 
-__all__ = ["add_at", "astype", "copy", "copyto", "dtype_of", "ones_like", "set_at", "zeros_like"]
+__all__ = ["add_at", "astype", "copy", "copyto", "dtype_of", "set_at"]
 
 # PyTorch stores the wider unsigned dtypes, but has almost no kernels for them.
 NATIVE = {dtype: getattr(torch, dtype.name) for dtype in dtypes.ALL if dtype not in dtypes.UNSIGNED[1:]}

@@ -62,8 +62,7 @@ class Backend:
 
     def run(self, collective: str, buffer: Array, engine: Engine, *, on_gpus: bool, root: int = 0) -> None:
         """`sum` or `broadcast` a row-major buffer in place, or `gather` into each of its rows from that member's."""
-        flat = engine.raw_bytes(buffer)
-        raw = flat if engine.library == "torch" else torch.from_numpy(flat)
+        raw = torch.as_tensor(engine.raw_bytes(buffer))
         if not raw.numel():
             return
         group, staged = (self._gpu_group(), raw) if on_gpus else (self._gloo, raw.cpu())
