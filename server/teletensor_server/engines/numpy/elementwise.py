@@ -1,11 +1,16 @@
-"""Element-wise primitives that NumPy lacks."""
+"""Element-wise primitives that NumPy lacks, or has in another form."""
 
 import numpy as np
 
 from teletensor_server.engines.base import Array
 from teletensor_server.engines.scratch import allocates, copies
 
-__all__ = ["complex_of", "rsqrt"]
+__all__ = ["complex_of", "imag", "rsqrt"]
+
+
+def imag(x: Array) -> Array:
+    """NumPy's own zeros are read-only, and would have to be copied."""
+    return x.imag if np.iscomplexobj(x) else np.zeros_like(x)
 
 
 @allocates(copies(1))
