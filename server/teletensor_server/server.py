@@ -11,7 +11,6 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 from prometheus_client import CollectorRegistry
 
-import teletensor_server.kernels  # noqa: F401  Importing them registers them.
 from teletensor_protocol.errors import Unavailable
 from teletensor_protocol.limits import MAX_MESSAGE_BYTES, format_size
 from teletensor_protocol.v1 import admin_pb2, service_pb2, session_pb2, window_pb2
@@ -25,7 +24,7 @@ from teletensor_server.front.session_service import SessionService
 from teletensor_server.front.sessions import Sessions
 from teletensor_server.front.tensor_service import TensorService
 from teletensor_server.front.window_service import WindowService
-from teletensor_server.worker.resources import Resources
+from teletensor_server.worker.worker import Worker
 
 log = logging.getLogger("teletensor")
 
@@ -60,35 +59,33 @@ class Server:
         metrics_listen = config.metrics_listen and Address.parse(config.metrics_listen, "--metrics-listen")
         self._access = Access(config, listen)
         listen.check_free()
-        self.resources = Resources(config)
-        self.sessions = Sessions(self.resources)
+        self.worker = Worker(config)
+        self.sessions = Sessions(config, self.worker)
 
         # Each open stream keeps a thread, and there must always be more for health. They start as needed.
         threads = ThreadPoolExecutor(16 * config.max_sessions + 256, "rpc", _quiet_arithmetic)
         self._grpc = grpc.server(threads, options=_OPTIONS)
         self._health = health.HealthServicer()
         registry = CollectorRegistry()
-        self._add_services(Binder(self._grpc, self._access, metrics.CallMetrics(registry)))
+        self._add_services(config, Binder(self._grpc, self._access, metrics.CallMetrics(registry)))
         self.address = self._listen(listen)
         if metrics_listen:
-            metrics.serve(metrics_listen, registry, self.resources, self.sessions)
+            metrics.serve(metrics_listen, registry, self.worker, self.sessions)
         self._access.watch(self._expel)
         self._grpc.start()
-        devices = ", ".join(
-            f"{e.name} ({format_size(pool.limit)})" for e, pool in self.resources.ledger.devices.items()
-        )
+        devices = ", ".join(f"{d.name} ({format_size(d.memory_limit_bytes)})" for d in self.worker.describe().devices)
         log.info("serving %s with %d threads on %s; %s", devices, config.threads, self.address, self._access)
 
-    def _add_services(self, binder: Binder) -> None:
+    def _add_services(self, config: Config, binder: Binder) -> None:
         tensors = service_pb2.DESCRIPTOR.services_by_name["TensorService"]
         sessions = session_pb2.DESCRIPTOR.services_by_name["SessionService"]
         windows = window_pb2.DESCRIPTOR.services_by_name["WindowService"]
         admin = admin_pb2.DESCRIPTOR.services_by_name["AdminService"]
         mirror: Any = reflection_pb2.DESCRIPTOR.services_by_name["ServerReflection"]
-        binder.add(tensors, TensorService(self.resources, self.sessions), unparsed=["Upload"])
-        binder.add(sessions, SessionService(self.resources, self.sessions))
-        binder.add(windows, WindowService(self.resources, self.sessions))
-        binder.add(admin, AdminService(self.resources, self.sessions))
+        binder.add(tensors, TensorService(self.worker, self.sessions), unparsed=["Upload"])
+        binder.add(sessions, SessionService(self.worker, self.sessions))
+        binder.add(windows, WindowService(config, self.sessions))
+        binder.add(admin, AdminService(config.admins, self.worker, self.sessions))
         names = [service.full_name for service in (tensors, sessions, windows, admin, mirror)]
         binder.add(mirror, reflection.ReflectionServicer([*names, health.SERVICE_NAME]))
         # Health alone needs no user.
@@ -116,5 +113,5 @@ class Server:
         for session in self.sessions.all():
             self.sessions.close(session, "the server stopped")
         self._access.drain(_GRACE_SECONDS)
-        self.resources.store.close()
+        self.worker.stop()
         self._grpc.stop(_HANG_UP_SECONDS).wait(2 * _HANG_UP_SECONDS)

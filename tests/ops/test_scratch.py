@@ -19,7 +19,7 @@ from teletensor_server.engines import open_engine
 from teletensor_server.memory import values
 from teletensor_server.memory.accounts import Ledger
 from teletensor_server.runtime.call import Call
-from teletensor_server.runtime.context import Context
+from teletensor_server.runtime.op_context import OpContext
 from tests.cases import TABLE
 from tests.support.spy import spying
 
@@ -69,7 +69,7 @@ def in_half_precision(account, array):
 def run(engine, spied, operands, layout, room):
     """The reason why the call failed, or None; and the most that it had allocated at one time."""
     ledger = Ledger({engine: 2**40}, None)
-    context = Context("test", ledger.accounts("test"), CONFIG)
+    context = OpContext("test", ledger.accounts("test"), CONFIG)
     inputs = spied.op.pad([layout(context.accounts[engine], x) if isinstance(x, np.ndarray) else x for x in operands])
     specs = [x.spec if isinstance(x, values.Value) else spec_of(x) for x in inputs]
     try:

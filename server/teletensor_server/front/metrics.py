@@ -15,7 +15,7 @@ from prometheus_client.registry import Collector
 from teletensor_protocol.errors import InvalidArgument, Unavailable
 from teletensor_server.front.addresses import Address
 from teletensor_server.front.sessions import Sessions
-from teletensor_server.worker.resources import Resources
+from teletensor_server.worker.worker import Worker
 
 log = logging.getLogger("teletensor")
 
@@ -45,29 +45,28 @@ class CallMetrics:
 class _State(Collector):
     """Reads what the server counts anyway, so ops pay nothing for metrics."""
 
-    def __init__(self, resources: Resources, sessions: Sessions) -> None:
-        self._resources = resources
+    def __init__(self, worker: Worker, sessions: Sessions) -> None:
+        self._worker = worker
         self._sessions = sessions
 
     def collect(self) -> Iterator[Metric]:
-        resources, sessions = self._resources, self._sessions
+        server, sessions = self._worker.describe(), self._sessions
         used = GaugeMetricFamily("teletensor_memory_used_bytes", "Memory charged to a device.", labels=["device"])
         limit = GaugeMetricFamily("teletensor_memory_limit_bytes", "A device's memory limit.", labels=["device"])
-        for engine, pool in resources.ledger.devices.items():
-            used.add_metric([engine.name], pool.used)
-            limit.add_metric([engine.name], pool.limit)
+        for device in server.devices:
+            used.add_metric([device.name], device.memory_used_bytes)
+            limit.add_metric([device.name], device.memory_limit_bytes)
         yield from (used, limit)
         yield GaugeMetricFamily("teletensor_sessions", "Open sessions.", len(sessions.all()))
-        yield GaugeMetricFamily("teletensor_sessions_limit", "The most open sessions.", resources.config.max_sessions)
-        yield GaugeMetricFamily("teletensor_named_tensors", "Names.", sum(resources.store.counts().values()))
-        ops = sessions.ops() + resources.executes()
-        yield CounterMetricFamily("teletensor_ops", "Ops run, in sessions and by Execute.", ops.total())
+        yield GaugeMetricFamily("teletensor_sessions_limit", "The most open sessions.", server.limits.max_sessions)
+        yield GaugeMetricFamily("teletensor_named_tensors", "Names.", sum(user.names for user in self._worker.usage()))
+        yield CounterMetricFamily("teletensor_ops", "Ops run, in sessions and by Execute.", sessions.ops().total())
 
 
-def serve(address: Address, registry: CollectorRegistry, resources: Resources, sessions: Sessions) -> None:
+def serve(address: Address, registry: CollectorRegistry, worker: Worker, sessions: Sessions) -> None:
     if address.port is None:
         raise InvalidArgument("--metrics-listen takes HOST:PORT, not a socket file")
-    registry.register(_State(resources, sessions))
+    registry.register(_State(worker, sessions))
     ProcessCollector(registry=registry)
     try:
         server, _ = start_http_server(address.port, address.host.strip("[]"), registry)

@@ -10,10 +10,9 @@ from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from google.protobuf.message import DecodeError, Message
 
 from teletensor_protocol.errors import REASON_KEY, Cancelled, InvalidArgument, shorten, status_of
+from teletensor_server.errors import typed
 from teletensor_server.front.authentication import Access
 from teletensor_server.front.metrics import CallMetrics
-from teletensor_server.memory.values import SpoiledOperand
-from teletensor_server.runtime.context import typed
 
 _Message = TypeVar("_Message", bound=Message)
 
@@ -108,7 +107,7 @@ def _serialize(response: Message | bytes) -> bytes:
 def _status(failure: Exception) -> _Status:
     if isinstance(failure, grpc.RpcError):
         failure = Cancelled("the caller has gone")
-    error = failure.spoiled.error() if isinstance(failure, SpoiledOperand) else typed(failure)
+    error = typed(failure)
     failure.__traceback__ = None
     return _Status(status_of(error), error.reason, shorten(str(error), _MAX_STATUS_CHARACTERS))
 

@@ -7,22 +7,22 @@ from teletensor_protocol.stream import ENCODING
 from teletensor_protocol.v1 import session_pb2 as pb
 from teletensor_server.front.rpc import Caller
 from teletensor_server.front.sessions import Sessions
-from teletensor_server.worker.resources import Resources
+from teletensor_server.worker.worker import Worker
 
 
 class SessionService:
-    def __init__(self, resources: Resources, sessions: Sessions) -> None:
-        self._resources = resources
+    def __init__(self, worker: Worker, sessions: Sessions) -> None:
+        self._worker = worker
         self._sessions = sessions
 
     def Open(self, request: pb.OpenRequest, caller: Caller) -> pb.OpenResponse:
+        server = self._worker.describe(caller.user)
         if request.encoding != ENCODING:
             raise InvalidArgument(
-                f"the SDK speaks encoding {request.encoding}, but this server, release {self._resources.version}, "
+                f"the SDK speaks encoding {request.encoding}, but this server, release {server.version}, "
                 f"speaks {ENCODING}; upgrade the server"
             )
-        session = self._sessions.open(caller.user, request.lease_seconds)
-        return pb.OpenResponse(session=session.id, server=self._resources.describe(caller.user))
+        return pb.OpenResponse(session=self._sessions.open(caller.user, request.lease_seconds).id, server=server)
 
     def Run(self, batches: Iterator[pb.RunRequest], caller: Caller) -> Iterator[pb.RunResponse]:
         session, hang_up = None, caller.rpc.cancel
@@ -38,7 +38,7 @@ class SessionService:
         return pb.RenewResponse()
 
     def Cancel(self, request: pb.CancelRequest, caller: Caller) -> pb.CancelResponse:
-        self._sessions.find(request.session, caller.user).context.cancel(request.marker)
+        self._sessions.find(request.session, caller.user).worker.cancel(request.marker)
         return pb.CancelResponse()
 
     def Close(self, request: pb.CloseRequest, caller: Caller) -> pb.CloseResponse:

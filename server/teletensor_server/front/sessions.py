@@ -9,11 +9,8 @@ from collections.abc import Callable
 
 from teletensor_protocol.errors import InvalidArgument, LimitExceeded, PermissionDenied, SessionLost, Unavailable
 from teletensor_protocol.v1.session_pb2 import RunRequest, RunResponse
-from teletensor_server.memory.accounts import HANDLE_BYTES
-from teletensor_server.memory.windows import Window
-from teletensor_server.runtime.id_table import Workspace
-from teletensor_server.worker.interpreter import Executor
-from teletensor_server.worker.resources import Resources
+from teletensor_server.config import Config
+from teletensor_server.worker.worker import Worker
 
 log = logging.getLogger("teletensor")
 
@@ -22,20 +19,17 @@ _TICK = 0.1
 
 
 class Session:
-    def __init__(self, resources: Resources, user: str, lease: float) -> None:
+    """Runs each batch exactly once, whatever becomes of its streams."""
+
+    def __init__(self, worker: Worker, user: str, lease: float) -> None:
         self.id = secrets.token_hex(8)
         self.user = user
         self.lease = lease
         self.opened = time.monotonic()
         self.expires = self.opened + lease
-        self.context = resources.context(user)
-        self.workspace = Workspace()
-        self.executor = Executor(resources, self.context, self.workspace)
+        self.worker = worker.open_session(user, self.id)
         self.ended: str | None = None
         """Why the session ended, once it has."""
-        self.window: Window | None = None
-        self._max_handles = sum(pool.limit for pool in resources.ledger.devices.values()) / HANDLE_BYTES
-        """More than this cannot all have been charged for."""
         self._running = threading.Lock()
         self._attaching = threading.Lock()
         self._hang_up: Callable[[], object] | None = None
@@ -57,14 +51,6 @@ class Session:
         if previous is not None:
             previous()
 
-    def replace_window(self, window: Window | None) -> None:
-        with self._attaching:
-            previous, self.window = self.window, window
-        if previous is not None:
-            previous.close()
-        if window is not None and self.ended:
-            self.replace_window(None)
-
     def run(self, batch: RunRequest, stream: Callable[[], object]) -> RunResponse:
         """Run a batch unless it has run before, and return its reply either way."""
         # Or each reconnection during a long op would leave a thread waiting here.
@@ -74,9 +60,10 @@ class Session:
             self._check_current(stream)
             self.renew()
             reply = self._run_once(batch)
+        except SessionLost as error:
+            self.end(str(error))
         finally:
             self._running.release()
-            self._free_if_ended()
         self._check_open()
         return reply
 
@@ -95,12 +82,8 @@ class Session:
             raise InvalidArgument(f"expected batch {self._done + 1}, but batch {batch.number} came")
         if len(replies) >= _MAX_KEPT_REPLIES:
             raise LimitExceeded(f"{_MAX_KEPT_REPLIES} replies are waiting to be acknowledged")
-        replies.append(self.executor.run(batch.number, batch.code))
+        replies.append(self.worker.run(batch.number, batch.code))
         self._done += 1
-        if len(self.workspace.values) > 2 * self._max_handles:
-            self.workspace.pack_spoiled()
-            if len(self.workspace.values) > self._max_handles:
-                self.end("its handles alone outgrew the server's memory limit")
         return replies[-1]
 
     def _check_open(self) -> None:
@@ -108,33 +91,24 @@ class Session:
             raise SessionLost(f"the session has ended: {self.ended}")
 
     def end(self, why: str) -> None:
-        """Stop the session's work. Its memory is freed now, or as soon as the running op returns."""
         self.ended = self.ended or why
-        self.context.cancel()
+        self.worker.close()
         self.attach(None)
-        self.replace_window(None)
-        self._free_if_ended()
-
-    def _free_if_ended(self) -> None:
-        if self.ended and self._running.acquire(blocking=False):
-            self.workspace.clear()
-            self.context.state.clear()
-            self._replies.clear()
-            self._running.release()
 
 
 class Sessions:
     """The open sessions."""
 
-    def __init__(self, resources: Resources) -> None:
-        self._resources = resources
+    def __init__(self, config: Config, worker: Worker) -> None:
+        self._config = config
+        self._worker = worker
         self._lock = threading.Lock()
         self._open: dict[str, Session] = {}
-        self._ended_ops: Counter[str] = Counter()
+        self._past_ops: Counter[str] = Counter()
         threading.Thread(target=self._expire, name="leases", daemon=True).start()
 
     def open(self, user: str, lease: float) -> Session:
-        config = self._resources.config
+        config = self._config
         if not lease > 0:
             raise InvalidArgument(f"a lease must be a positive number of seconds, not {lease}")
         if lease > config.max_lease:
@@ -142,7 +116,7 @@ class Sessions:
         with self._lock:
             if len(self._open) >= config.max_sessions:
                 raise LimitExceeded(f"all {config.max_sessions} sessions are taken (see --max-sessions)")
-            session = Session(self._resources, user, lease)
+            session = Session(self._worker, user, lease)
             self._open[session.id] = session
         log.info("session %s opened by %r", session.id, user)
         return session
@@ -159,19 +133,23 @@ class Sessions:
         with self._lock:
             return list(self._open.values())
 
-    def ops(self) -> Counter[str]:
-        """The calls that each user's sessions have made since the server started."""
+    def count_execute(self, user: str) -> None:
         with self._lock:
-            ops = self._ended_ops.copy()
+            self._past_ops[user] += 1
+
+    def ops(self) -> Counter[str]:
+        """The ops that each user has run, in sessions or by `Execute`, since the server started."""
+        with self._lock:
+            ops = self._past_ops.copy()
             for session in self._open.values():
-                ops[session.user] += session.workspace.ops
+                ops[session.user] += session.worker.ops
             return ops
 
     def close(self, session: Session, why: str) -> None:
         with self._lock:
             was_open = self._open.pop(session.id, None)
             if was_open:
-                self._ended_ops[session.user] += session.workspace.ops
+                self._past_ops[session.user] += session.worker.ops
         session.end(why)
         if was_open:
             log.info("session %s of %r ended: %s", session.id, session.user, session.ended)

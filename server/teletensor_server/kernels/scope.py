@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from teletensor_protocol.errors import Cancelled
 from teletensor_server.config import Config
-from teletensor_server.memory.accounts import Account
+from teletensor_server.memory.accounts import Reservation
 
 
 class Caller(Protocol):
@@ -19,17 +19,15 @@ class Caller(Protocol):
 class Scope:
     """What one run of a kernel may ask of the server."""
 
-    def __init__(self, context: Caller, account: Account, operands: Sequence[Any]) -> None:
+    def __init__(self, context: Caller, reservation: Reservation, operands: Sequence[Any]) -> None:
         self.context = context
         self.operands = operands
-        self.engine = account.engine
-        self.reserved = 0
-        self._account = account
+        self.engine = reservation.account.engine
+        self._reservation = reservation
 
     def reserve(self, size: int) -> None:
         """Charge for memory whose size depends on the data, before allocating it, until the kernel ends."""
-        self._account.charge(size)
-        self.reserved += size
+        self._reservation.grow(size)
 
     def check_cancelled(self) -> None:
         """For a kernel that loops for long."""

@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 from teletensor_protocol.errors import OutOfMemory
 from teletensor_protocol.limits import format_size
@@ -13,34 +14,43 @@ HANDLE_BYTES = 768
 _LARGE_BYTES = 4 * 2**20
 
 
+@dataclass(slots=True)
 class Pool:
     """The memory of one device, or of one user over all devices."""
 
-    __slots__ = ("label", "limit", "make_room", "used")
-
-    def __init__(self, label: str, limit: float) -> None:
-        self.label = label
-        self.limit = limit
-        self.used = 0
-        self.make_room: Callable[[int], None] = lambda size: None
-        """Is told of each large charge, before the memory is allocated."""
+    label: str
+    limit: float
+    used: int = 0
+    make_room: Callable[[int], None] | None = None
+    """Is told of each large charge, before the memory is allocated."""
 
 
+@dataclass(slots=True, eq=False)
 class Account:
     """One user's memory on one device."""
 
-    __slots__ = ("_device", "_lock", "_user", "engine", "used")
+    engine: Engine
+    device: Pool
+    user: Pool
+    lock: threading.RLock
+    used: int = 0
 
-    def __init__(self, engine: Engine, device: Pool, user: Pool, lock: threading.RLock) -> None:
-        self.engine = engine
-        self.used = 0
-        self._device = device
-        self._user = user
-        self._lock = lock
+    @property
+    def room(self) -> int:
+        return int(min(pool.limit - pool.used for pool in (self.device, self.user)))
 
-    def charge(self, size: int) -> None:
-        device, user = self._device, self._user
-        with self._lock:
+
+class Reservation:
+    """Bytes that are charged to an account until they are released, or it is dropped. There is no other charge."""
+
+    __slots__ = ("account", "size")
+
+    def __init__(self, account: Account, size: int = 0) -> None:
+        self.account, self.size = account, 0
+        if not size:
+            return
+        device, user = account.device, account.user
+        with account.lock:
             if device.used + size > device.limit or user.used + size > user.limit:
                 full = device if device.used + size > device.limit else user
                 raise OutOfMemory(
@@ -49,29 +59,46 @@ class Account:
                 )
             device.used += size
             user.used += size
-            self.used += size
-        if size >= _LARGE_BYTES:
+            account.used += size
+        self.size = size
+        if size >= _LARGE_BYTES and device.make_room:
             device.make_room(size)
 
-    def refund(self, size: int) -> None:
-        with self._lock:
-            self._device.used -= size
-            self._user.used -= size
-            self.used -= size
+    def grow(self, size: int) -> None:
+        more = Reservation(self.account, size)
+        self.size, more.size = self.size + size, 0
+
+    def split(self, size: int) -> "Reservation":
+        """Hand `size` bytes over to a new reservation, which is charged for any that this one lacks."""
+        part = Reservation(self.account, max(size - self.size, 0))
+        self.size, part.size = self.size + part.size - size, size
+        return part
+
+    def release(self, keep: int = 0) -> None:
+        if (size := self.size - keep) > 0:
+            account, self.size = self.account, keep
+            with account.lock:
+                account.device.used -= size
+                account.user.used -= size
+                account.used -= size
+
+    __del__ = release
 
 
 class Ledger:
+    """Every device's pool, and every user's accounts."""
+
     def __init__(self, limits: Mapping[Engine, int], user_limit: int | None) -> None:
         self.devices = {engine: Pool(f"the device {engine.name}", limit) for engine, limit in limits.items()}
-        self.user_limit = user_limit
         self.users: dict[str, dict[Engine, Account]] = {}
-        # Reentrant, since the garbage collector may refund in the middle of a charge.
+        self._user_limit = user_limit or math.inf
+        # Reentrant, since the garbage collector may release in the middle of a charge.
         self._lock = threading.RLock()
 
     def accounts(self, user: str) -> dict[Engine, Account]:
         with self._lock:
             if user not in self.users:
-                quota = Pool("this user", math.inf if self.user_limit is None else self.user_limit)
+                quota = Pool("this user", self._user_limit)
                 self.users[user] = {
                     engine: Account(engine, pool, quota, self._lock) for engine, pool in self.devices.items()
                 }

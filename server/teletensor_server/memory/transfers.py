@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 from weakref import WeakSet
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from teletensor_protocol import chunks, codec, dtypes
 from teletensor_protocol.errors import Cancelled, Error, InvalidArgument, OutOfMemory
 from teletensor_protocol.spec import Spec
+from teletensor_protocol.v1.service_pb2 import DownloadResponse
 from teletensor_server.memory.accounts import Account
 from teletensor_server.memory.values import Value, allocate
 
@@ -29,7 +30,7 @@ class Transfer(ABC):
         self._lock = threading.Lock()
 
     @abstractmethod
-    def copy_piece(self, offset: int, piece: memoryview) -> None:
+    def copy_piece(self, offset: int, piece: memoryview, /) -> None:
         """Copy the bytes from `offset` on out of `piece` or into it, whichever way the transfer goes."""
 
     def close(self) -> None:
@@ -50,7 +51,7 @@ class Inbound(Transfer):
         super().__init__(allocate(account, spec))
         self.received = 0
 
-    def write(self, offset: int, chunk: memoryview) -> None:
+    def copy_piece(self, offset: int, chunk: memoryview) -> None:
         """Take the chunk that starts at `offset`. It may repeat bytes that came before a cut."""
         end = offset + len(chunk)
         with self._lock:
@@ -60,14 +61,16 @@ class Inbound(Transfer):
             if end > self.spec.nbytes:
                 raise InvalidArgument(f"{self.spec} takes {self.spec.nbytes:,} bytes, but more came")
             if chunk:
-                engine = storage.account.engine
+                engine = storage.engine
                 values = codec.from_bytes(chunk, dtypes.BOOL if self.spec.kind == "b" else dtypes.UINT8)
                 target = engine.raw_bytes(storage.buffer)[offset:end]
                 engine.xp.copyto(target, engine.from_host(values.view(dtypes.UINT8)))
             self.received = max(self.received, end)
 
-    def copy_piece(self, offset: int, piece: memoryview) -> None:
-        self.write(offset, piece)
+    def fill(self, chunks: Iterable[bytes | memoryview], offset: int = 0) -> None:
+        for chunk in chunks:
+            self.copy_piece(offset, memoryview(chunk))
+            offset += len(chunk)
 
     def finish(self) -> Value:
         with self._lock:
@@ -105,6 +108,10 @@ class Snapshot(Transfer):
             size, packed = self._with_block(start, chunks.CHUNK_BYTES, lambda block: (len(block), pack(block.data)))
             start += size
             yield packed
+
+    def messages(self, start: int) -> Iterator[DownloadResponse | bytes]:
+        yield DownloadResponse(header=self.info)
+        yield from self.chunks(start, chunks.frame)
 
     def copy_piece(self, offset: int, piece: memoryview) -> None:
         if offset + len(piece) > self.spec.nbytes:

@@ -1,7 +1,6 @@
 """What a handle stands for on the server: a view of some storage, or the failure that spoiled it."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol, TypeAlias
 from weakref import WeakSet
 
@@ -12,8 +11,8 @@ from teletensor_protocol.spec import Number, Spec
 from teletensor_protocol.v1.service_pb2 import TensorInfo
 from teletensor_protocol.v1.session_pb2 import Failure
 from teletensor_server.engines.base import Array
-from teletensor_server.memory.accounts import HANDLE_BYTES, Account
-from teletensor_server.memory.locks import Guard
+from teletensor_server.memory.accounts import HANDLE_BYTES, Account, Reservation
+from teletensor_server.memory.locks import ReadWriteLock
 
 
 class Reader(Protocol):
@@ -22,29 +21,31 @@ class Reader(Protocol):
 
 
 class Storage:
-    """A buffer, and the charge for it, which is refunded with its last handle."""
+    """A row-major buffer, and the reservation for it. Nothing else keeps an array of it from one op to the next."""
 
-    __slots__ = ("account", "buffer", "charged", "guard", "readers", "version", "viewed")
+    __slots__ = ("buffer", "engine", "lock", "readers", "reservation", "spec", "version", "views")
 
-    def __init__(self, buffer: Array, account: Account, charged: int) -> None:
+    def __init__(self, reservation: Reservation, spec: Spec, buffer: Array) -> None:
+        self.reservation = reservation
+        self.engine = reservation.account.engine
+        self.spec = spec
         self.buffer = buffer
-        self.account = account
-        self.charged = charged
         self.version = 0
-        self.viewed = False
-        """Whether it has ever had more than its first handle."""
-        self.guard: Guard | None = None
+        self.views: dict[int, Array] | None = None
+        """The arrays of its further handles, by their `id`. None if it has never had any."""
+        self.lock: ReadWriteLock | None = None
         """Only storage that has had a name can be reached by several threads, and so needs one."""
         self.readers: WeakSet[Reader] | None = None
 
-    def __del__(self) -> None:
-        self.account.refund(self.charged)
+    def move(self, buffer: Array) -> None:
+        """Go on in another buffer, and let go of the old one. No op may be using it."""
+        self.buffer, self.views = buffer, None if self.views is None else {}
 
     def share(self) -> None:
-        self.guard, self.readers = Guard(), self.readers or WeakSet()
+        self.lock, self.readers = ReadWriteLock(), self.readers or WeakSet()
 
     def reading(self) -> AbstractContextManager[None]:
-        return self.guard.hold(write=False) if self.guard else nullcontext()
+        return self.lock.hold(write=False) if self.lock else nullcontext()
 
     def will_change(self) -> None:
         self.version += 1
@@ -53,69 +54,78 @@ class Storage:
 
 
 class Value:
-    """A tensor. `array` is None if the engine has no view of this layout; `read` and `write` always work."""
+    """A tensor: a layout at an offset into some storage."""
 
-    __slots__ = ("__weakref__", "array", "offset", "spec", "storage")
+    __slots__ = ("__weakref__", "offset", "spec", "storage")
 
-    def __init__(self, storage: Storage, offset: int, spec: Spec, array: Array | None) -> None:
+    def __init__(self, storage: Storage, offset: int, spec: Spec) -> None:
         self.storage = storage
         self.offset = offset
         self.spec = spec
-        self.array = array
 
     def view(self, spec: Spec, offset: int = 0) -> "Value":
         """A view for the server's own passing use, which costs nothing."""
-        storage, offset = self.storage, self.offset + offset
-        return Value(storage, offset, spec, storage.account.engine.view(storage.buffer, offset, spec))
+        return Value(self.storage, self.offset + offset, spec)
 
     def handle(self, account: Account, spec: Spec, offset: int = 0) -> "Value":
         """A view for a client to hold, which `account` pays for."""
-        storage, offset = self.storage, self.offset + offset
-        array = storage.account.engine.view(storage.buffer, offset, spec)
-        account.charge(HANDLE_BYTES)
-        handle = _Handle(storage, offset, spec, array)
-        handle.account, storage.viewed = account, True
+        storage = self.storage
+        if storage.views is None:
+            storage.views = {}
+        handle = _Handle(storage, self.offset + offset, spec)
+        handle.reservation = Reservation(account, HANDLE_BYTES)
         return handle
 
     def read(self) -> Array:
-        if self.array is not None:
-            return self.array
-        return self.storage.account.engine.gather(self.storage.buffer, self.offset, self.spec)
+        """An array for the running op: the storage's own memory, or a copy if the engine has no such layout."""
+        storage = self.storage
+        return storage.buffer if self.spec is storage.spec else self._read_view()
+
+    def _read_view(self) -> Array:
+        return self.storage.engine.gather(self.storage.buffer, self.offset, self.spec)
 
     def write(self, values: Array) -> None:
-        self.storage.account.engine.scatter(self.storage.buffer, self.offset, self.spec, values)
+        """Overwrite it with values from other memory. The caller holds the lock."""
+        self.storage.will_change()
+        self.storage.engine.scatter(self.storage.buffer, self.offset, self.spec, values)
 
     def to_host(self) -> HostArray:
         """It may share memory with the storage."""
-        return self.storage.account.engine.to_host(self.read())
+        return self.storage.engine.to_host(self.read())
 
     def copy(self, account: Account) -> "Value":
-        """A row-major copy on the account's device. The caller holds the guard."""
+        """A row-major copy on the account's device."""
         copy = allocate(account, Spec.new(self.spec.shape, self.spec.dtype))
         engine, done = account.engine, 0
-        # In blocks, so that no engine needs a second copy of the whole on the way.
-        for offset, spec in self.spec.blocks(2**22):
-            block = self.view(spec, offset)
-            here = self.storage.account.engine is engine
-            values = block.read() if here else engine.from_host(block.to_host())
-            copy.view(Spec.new(spec.shape, spec.dtype), done).write(values)
-            done += spec.size
+        with self.storage.reading():
+            # In blocks, so that no engine needs a second copy of the whole on the way.
+            for offset, spec in self.spec.blocks(2**22):
+                block = self.view(spec, offset)
+                values = block.read() if self.storage.engine is engine else engine.from_host(block.to_host())
+                copy.view(Spec.new(spec.shape, spec.dtype), done).write(values)
+                done += spec.size
         return copy
 
     def describe(self, name: str = "", *, shared: bool = False) -> TensorInfo:
-        spec, device = self.spec, self.storage.account.engine.name
-        data_type = dtypes.to_wire(spec.dtype)
-        return TensorInfo(
-            name=name, shape=spec.shape, data_type=data_type, device=device, size_bytes=spec.nbytes, shared=shared
-        )
+        return describe(self.spec, self.storage.engine.name, name, shared)
 
 
 class _Handle(Value):
-    __slots__ = ("account",)
-    account: Account
+    """Its array takes longer to build than a small op to run, so the storage keeps that for it."""
+
+    __slots__ = ("reservation",)
+    reservation: Reservation
+
+    def _read_view(self) -> Array:
+        storage = self.storage
+        assert storage.views is not None
+        if (array := storage.views.get(id(self))) is None:
+            array = storage.views[id(self)] = storage.engine.view(storage.buffer, self.offset, self.spec)
+        return super()._read_view() if array is None else array
 
     def __del__(self) -> None:
-        self.account.refund(HANDLE_BYTES)
+        if views := self.storage.views:
+            views.pop(id(self), None)
 
 
 class Spoiled:
@@ -157,14 +167,11 @@ def usable(result: Result) -> Value:
     return result
 
 
-@contextmanager
-def borrowed(account: Account, size: int) -> Iterator[None]:
-    """Charge for scratch space while the block runs."""
-    account.charge(size)
-    try:
-        yield
-    finally:
-        account.refund(size)
+def describe(spec: Spec, device: str, name: str, shared: bool) -> TensorInfo:
+    data_type = dtypes.to_wire(spec.dtype)
+    return TensorInfo(
+        name=name, shape=spec.shape, data_type=data_type, device=device, size_bytes=spec.nbytes, shared=shared
+    )
 
 
 def allocate(account: Account, spec: Spec) -> Value:
@@ -172,20 +179,15 @@ def allocate(account: Account, spec: Spec) -> Value:
     engine = account.engine
     if spec.dtype not in engine.dtypes:
         raise InvalidType(f"the device {engine.name} cannot hold {spec.dtype}")
-    account.charge(spec.nbytes + HANDLE_BYTES)
-    storage = Storage(None, account, spec.nbytes + HANDLE_BYTES)
-    storage.buffer = engine.allocate(spec)
-    return Value(storage, 0, spec, storage.buffer)
+    return Value(Storage(Reservation(account, spec.nbytes + HANDLE_BYTES), spec, engine.allocate(spec)), 0, spec)
 
 
 def from_host(account: Account, array: HostArray) -> Value:
     """A row-major copy of a host array on the account's device."""
     value = allocate(account, Spec.new(array.shape, dtypes.canonical(array.dtype)))
-    account.engine.xp.copyto(value.array, account.engine.from_host(array))
+    account.engine.xp.copyto(value.read(), account.engine.from_host(array))
     return value
 
 
 def from_number(account: Account, number: Number, spec: Spec) -> Value:
-    array = account.engine.number(number, spec.dtype)
-    account.charge(HANDLE_BYTES)
-    return Value(Storage(array, account, HANDLE_BYTES), 0, spec, array)
+    return Value(Storage(Reservation(account, HANDLE_BYTES), spec, account.engine.number(number, spec.dtype)), 0, spec)

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 from teletensor_protocol.errors import InvalidArgument, NotFound, OutOfMemory
 from teletensor_protocol.neighbours import window_name
-from teletensor_server.memory.accounts import Account, Ledger
+from teletensor_server.memory.accounts import Account, Reservation
 from teletensor_server.memory.transfers import Transfer
 
 WINDOW_BYTES = 8 * 2**20
@@ -32,13 +32,12 @@ def memory_file(name: str) -> int:
 class Window:
     """A file without a path, which only the server's own user can open, and nobody once it is in use."""
 
-    def __init__(self, challenge: bytes, windows: "Windows", account: Account) -> None:
+    def __init__(self, challenge: bytes, reservation: Reservation) -> None:
         self.challenge = challenge
         self._lock = threading.Lock()
         self._in_use = False
         with ExitStack() as undo:
-            windows.charge(account)
-            undo.callback(windows.refund, account)
+            undo.callback(reservation.release)
             self.descriptor = memory_file(window_name(challenge))
             undo.callback(os.close, self.descriptor)
             os.fchmod(self.descriptor, 0o600)
@@ -67,32 +66,20 @@ class Window:
 
 
 class Windows:
-    """The memory that all windows take."""
+    """Rations the memory that all windows take."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._accounts: list[Account] = []
+        self._reservations: list[Reservation] = []
 
-    def open(self, user: str, challenge: bytes) -> Window:
-        """It is charged to a device in the host's memory, if the server has one."""
-        accounts = self._ledger.accounts(user).values()
-        account = min(accounts, key=lambda account: not account.engine.on_host)
+    def open(self, account: Account, challenge: bytes) -> Window:
+        with self._lock:
+            self._reservations = held = [x for x in self._reservations if x.size]
+            shares = (len(held), account.device), (sum(x.account is account for x in held), account.user)
+            if any((count + 1) * WINDOW_BYTES > pool.limit * _SHARE_OF_LIMIT for count, pool in shares):
+                raise OutOfMemory("windows have taken their share of the memory limit")
+            held.append(reservation := Reservation(account, WINDOW_BYTES))
         try:
-            return Window(challenge, self, account)
+            return Window(challenge, reservation)
         except OSError as error:
             raise OutOfMemory(f"the system has no shared memory to give: {error.strerror}") from None
-
-    def charge(self, account: Account) -> None:
-        device_limit, user_limit = self._ledger.devices[account.engine].limit, self._ledger.user_limit
-        with self._lock:
-            shares = [(len(self._accounts), device_limit), (self._accounts.count(account), user_limit or device_limit)]
-            if any((count + 1) * WINDOW_BYTES > limit * _SHARE_OF_LIMIT for count, limit in shares):
-                raise OutOfMemory("windows have taken their share of the memory limit")
-            account.charge(WINDOW_BYTES)
-            self._accounts.append(account)
-
-    def refund(self, account: Account) -> None:
-        with self._lock:
-            self._accounts.remove(account)
-            account.refund(WINDOW_BYTES)

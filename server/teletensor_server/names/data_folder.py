@@ -18,7 +18,7 @@ from teletensor_server.names.tensor_file import Damaged, Label, Reader
 log = logging.getLogger("teletensor")
 
 
-class Folder:
+class DataFolder:
     def __init__(self, path: Path) -> None:
         """Create the folder if need be, and lock it until the process ends."""
         self.path = path

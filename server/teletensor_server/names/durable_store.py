@@ -13,7 +13,7 @@ from teletensor_protocol.errors import Error, InvalidType, NotFound, OutOfMemory
 from teletensor_server.memory.accounts import Account, Ledger
 from teletensor_server.memory.transfers import Inbound, Snapshot
 from teletensor_server.memory.values import Value
-from teletensor_server.names.data_folder import Folder
+from teletensor_server.names.data_folder import DataFolder
 from teletensor_server.names.store import Binding, Edit, Entry, Store
 from teletensor_server.names.tensor_file import Damaged, Label
 
@@ -23,18 +23,18 @@ log = logging.getLogger("teletensor")
 class DurableStore(Store):
     durable = True
 
-    def __init__(self, folder: Folder, ledger: Ledger) -> None:
+    def __init__(self, folder: DataFolder, ledger: Ledger) -> None:
         super().__init__()
         self._folder = folder
         self._ledger = ledger
         # In order, so that each is added to the end of its user's names.
         for label in sorted(folder.labels(), key=lambda label: label.name):
-            self._shelf(label.user).put(binding := Binding(label, None))
+            self._names_of(label.user).put(binding := Binding(label, None))
             try:
                 self._load(binding)
             except (OutOfMemory, InvalidType) as error:
                 log.warning("for the user %r, %s", label.user, error)
-        log.info("found %d tensors in %s", sum(self.counts().values()), folder.path)
+        log.info("found %d tensors in %s", sum(map(self.count, self._users)), folder.path)
 
     # Reading.
 
@@ -50,21 +50,21 @@ class DurableStore(Store):
 
     def _load(self, binding: Binding) -> None:
         """Bring a tensor into memory, or drop its name if its file is damaged."""
-        label, shelf = binding.label, self._shelf(binding.label.user)
-        with shelf.changing:
+        label, names = binding.label, self._names_of(binding.label.user)
+        with names.changing:
             if binding.value is not None or not self._is_current(binding):
                 return
             try:
                 value = self._read(label)
             except Damaged:
                 log.error("the user %r has lost the tensor %r", label.user, label.name)
-                shelf.remove(label.name)
+                names.remove(label.name)
                 return
             except (MemoryError, InvalidType) as error:
                 kind = OutOfMemory if isinstance(error, MemoryError) else InvalidType
                 raise kind(f"the tensor {quote(label.name)} is safe on disk, but cannot be loaded: {error}") from None
             loaded = Binding.of(label.user, label.name, value, label.shared)
-            shelf.put(loaded)
+            names.put(loaded)
         if loaded.label.device != label.device:
             log.warning("loaded %r of %r on %s, not %r", label.name, label.user, loaded.label.device, label.device)
 
@@ -73,8 +73,7 @@ class DurableStore(Store):
         with self._folder.reading(file) as reader, closing(Inbound(self._home(label), label.spec)) as inbound:
             if reader.label != label:
                 raise Damaged("it has changed while the server ran")
-            for chunk in reader.chunks():
-                inbound.write(inbound.received, memoryview(chunk))
+            inbound.fill(reader.chunks())
             return inbound.finish()
 
     def _home(self, label: Label) -> Account:
@@ -90,19 +89,19 @@ class DurableStore(Store):
     def _changing(
         self, user: str, bindings: Mapping[str, Binding], edits: Mapping[str, Edit], *, if_absent: bool = False
     ) -> Iterator[None]:
-        shelf = self._shelf(user)
+        names = self._names_of(user)
         # A name that has been bound afresh in the meantime no longer stands for the edited storage.
         edited = {
             name: binding
             for name, edit in edits.items()
-            if (binding := shelf.bindings.get(name)) and binding.value and binding.value.storage is edit.target.storage
+            if (binding := names.bindings.get(name)) and binding.value and binding.value.storage is edit.target.storage
         }
         with ExitStack() as stack:
             drafts = {name: self._draft(stack, b.label, b.value)[0] for name, b in bindings.items() if b.value}
             for name in edited.keys() - bindings.keys():
                 drafts[name], _ = self._draft(stack, edited[name].label, edits[name].values)
-            with shelf.changing:
-                wanted = {name for name in bindings if not (if_absent and name in shelf.bindings)}
+            with names.changing:
+                wanted = {name for name in bindings if not (if_absent and name in names.bindings)}
                 wanted.update(name for name, binding in edited.items() if self._is_current(binding))
                 self._install(user, {name: drafts[name] for name in wanted})
                 yield
@@ -113,11 +112,11 @@ class DurableStore(Store):
         self._save(user, filter(_is_changed, self.bindings(user)))
 
     def close(self) -> None:
-        for user in self.counts():
+        for user in list(self._users):
             for binding in filter(_is_changed, self.bindings(user)):
-                guard = binding.value and binding.value.storage.guard
+                lock = binding.value and binding.value.storage.lock
                 try:
-                    if guard and guard.contested:
+                    if lock and lock.contested:
                         raise StorageError("an op is still writing to it")
                     self._save(user, [binding])
                 except Error as error:
@@ -126,7 +125,7 @@ class DurableStore(Store):
     def _save(self, user: str, bindings: Iterable[Binding]) -> None:
         with ExitStack() as stack:
             drafted = [(b, *self._draft(stack, b.label, b.value)) for b in bindings if b.value]
-            with self._shelf(user).changing:
+            with self._names_of(user).changing:
                 # Another thread may have saved a later version since.
                 drafted = [(b, draft, v) for b, draft, v in drafted if self._is_current(b) and v >= b.saved]
                 self._install(user, {binding.label.name: draft for binding, draft, _ in drafted})
@@ -135,11 +134,11 @@ class DurableStore(Store):
 
     def _draft(self, stack: ExitStack, label: Label, value: Value) -> tuple[Path, int]:
         """A file of the tensor as it is now, and the version of its storage. Ops on it go on meanwhile."""
-        with closing(Snapshot(value, value.storage.account)) as snapshot:
+        with closing(Snapshot(value, value.storage.reservation.account)) as snapshot:
             return stack.enter_context(self._folder.draft(label, snapshot.chunks())), snapshot.version
 
     def _install(self, user: str, drafts: Mapping[str, Path]) -> None:
-        bound = self._shelf(user).bindings
+        bound = self._names_of(user).bindings
         if drafts:
             with _doubting(bound[name] for name in drafts if name in bound):
                 self._folder.install(user, drafts, new={name for name in drafts if name not in bound})
@@ -149,7 +148,7 @@ class DurableStore(Store):
             self._folder.remove(binding.label.user, binding.label.name)
 
     def _is_current(self, binding: Binding) -> bool:
-        return self._shelf(binding.label.user).bindings.get(binding.label.name) is binding
+        return self._names_of(binding.label.user).bindings.get(binding.label.name) is binding
 
 
 def _is_changed(binding: Binding) -> bool:

@@ -7,13 +7,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from teletensor_protocol import dtypes
 from teletensor_protocol.errors import InvalidArgument, LimitExceeded, NotFound, quote
 from teletensor_protocol.limits import MAX_NAME_BYTES
 from teletensor_protocol.v1.service_pb2 import TensorInfo
-from teletensor_server.memory.values import Value
+from teletensor_server.memory.values import Value, describe
 from teletensor_server.names.tensor_file import Label
-from teletensor_server.runtime.context import Context
+from teletensor_server.runtime.op_context import OpContext
 
 
 class Entry(NamedTuple):
@@ -43,39 +42,32 @@ class Binding:
     def of(user: str, name: str, value: Value, shared: bool) -> "Binding":
         storage = value.storage
         storage.share()
-        label = Label(user, check_name(name), storage.account.engine.name, shared, value.spec)
+        label = Label(user, check_name(name), storage.engine.name, shared, value.spec)
         return Binding(label, value, storage.version)
-
-    def describe(self) -> TensorInfo:
-        _, name, device, shared, spec = self.label
-        data_type = dtypes.to_wire(spec.dtype)
-        return TensorInfo(
-            name=name, shape=spec.shape, data_type=data_type, device=device, size_bytes=spec.nbytes, shared=shared
-        )
 
 
 @dataclass
-class Shelf:
+class UserNames:
     """One user's names."""
 
     bindings: dict[str, Binding] = field(default_factory=dict)
-    names: list[str] = field(default_factory=list)
+    ordered: list[str] = field(default_factory=list)
     """In order, for paging."""
     changing: threading.Lock = field(default_factory=threading.Lock)
-    """Keeps memory and disk in step, so it may be held for long. Its holder never waits for a guard."""
+    """Keeps memory and disk in step, so it may be held for long. Its holder never waits for storage's lock."""
     listing: threading.Lock = field(default_factory=threading.Lock)
-    """Keeps `names` and `bindings` in step."""
+    """Keeps `ordered` and `bindings` in step."""
 
     def put(self, binding: Binding) -> None:
         name = binding.label.name
         with self.listing:
             if name not in self.bindings:
-                bisect.insort(self.names, name)
+                bisect.insort(self.ordered, name)
             self.bindings[name] = binding
 
     def remove(self, name: str) -> None:
         with self.listing:
-            del self.bindings[name], self.names[bisect.bisect_left(self.names, name)]
+            del self.bindings[name], self.ordered[bisect.bisect_left(self.ordered, name)]
 
 
 def check_name(name: str) -> str:
@@ -92,37 +84,36 @@ class Store:
     durable = False
 
     def __init__(self) -> None:
-        self._shelves: dict[str, Shelf] = {}
+        self._users: dict[str, UserNames] = {}
 
-    def _shelf(self, user: str) -> Shelf:
-        return self._shelves.get(user) or self._shelves.setdefault(user, Shelf())
+    def _names_of(self, user: str) -> UserNames:
+        return self._users.get(user) or self._users.setdefault(user, UserNames())
 
     def bind(self, user: str, name: str, value: Value, *, shared: bool = False, if_absent: bool = False) -> Entry:
         """Bind a name to fresh storage that nothing else can reach yet. Returns what it is now bound to."""
-        shelf, binding = self._shelf(user), Binding.of(user, name, value, shared)
-        if not (if_absent and name in shelf.bindings):
+        names, binding = self._names_of(user), Binding.of(user, name, value, shared)
+        if not (if_absent and name in names.bindings):
             with self._changing(user, {name: binding}, {}, if_absent=if_absent):
-                if not (if_absent and name in shelf.bindings):
-                    shelf.put(binding)
+                if not (if_absent and name in names.bindings):
+                    names.put(binding)
                     return Entry(value, shared)
         return self.find(user, name)
 
     def change(self, user: str, values: Mapping[str, Value], edits: Mapping[str, Edit]) -> None:
-        """Bind several names and overwrite several tensors, all or none. The caller holds the targets' guards."""
+        """Bind several names and overwrite several tensors, all or none. The caller holds the targets' locks."""
         bindings = {name: Binding.of(user, name, value, False) for name, value in values.items()}
         with self._changing(user, bindings, edits):
             for target, new in edits.values():
-                target.storage.will_change()
                 target.write(new.read())
             for binding in bindings.values():
-                self._shelf(user).put(binding)
+                self._names_of(user).put(binding)
 
     @contextmanager
     def _changing(
         self, user: str, bindings: Mapping[str, Binding], edits: Mapping[str, Edit], *, if_absent: bool = False
     ) -> Iterator[None]:
         """The block makes this change in memory. It is not entered if the change cannot be kept."""
-        with self._shelf(user).changing:
+        with self._names_of(user).changing:
             yield
 
     def find(self, user: str, name: str, owner: str = "") -> Entry:
@@ -133,8 +124,8 @@ class Store:
     def _binding(self, user: str, name: str, owner: str = "") -> Binding:
         """Another user's private name looks just like one that does not exist."""
         check_name(name)
-        shelf = self._shelves.get(owner or user)
-        binding = shelf.bindings.get(name) if shelf else None
+        names = self._users.get(owner or user)
+        binding = names.bindings.get(name) if names else None
         if owner in ("", user):
             if binding is None:
                 raise self._missing(user, name)
@@ -145,44 +136,43 @@ class Store:
     def _missing(self, user: str, name: str) -> NotFound:
         return NotFound(f"there is no tensor named {quote(name)}")
 
-    def handle(self, context: Context, name: str, owner: str = "") -> Value:
+    def handle(self, context: OpContext, name: str, owner: str = "") -> Value:
         """A handle to a named tensor's storage, read-only if it is another user's."""
         value = self.find(context.user, name, owner).value
         spec = value.spec._replace(readonly=owner not in ("", context.user))
-        return value.handle(context.accounts[value.storage.account.engine], spec)
+        return value.handle(context.accounts[value.storage.engine], spec)
 
     def delete(self, user: str, name: str) -> None:
-        shelf = self._shelf(user)
-        with shelf.changing:
+        names = self._names_of(user)
+        with names.changing:
             self._forget(self._binding(user, name))
-            shelf.remove(name)
+            names.remove(name)
 
     def _forget(self, binding: Binding) -> None:
         """Remove what is kept of a name outside memory."""
 
     def page(self, user: str, owner: str, prefix: str, after: str, size: int) -> tuple[list[TensorInfo], str]:
         """Up to `size` names that follow `after`, and where the next page is to start, if there is one."""
-        shelf = self._shelves.get(owner or user) or Shelf()
-        with shelf.listing:
-            names = shelf.names
-            first = max(bisect.bisect_left(names, prefix), bisect.bisect_right(names, after))
+        names = self._users.get(owner or user) or UserNames()
+        with names.listing:
+            ordered = names.ordered
+            first = max(bisect.bisect_left(ordered, prefix), bisect.bisect_right(ordered, after))
             infos: list[TensorInfo] = []
-            for name in map(names.__getitem__, range(first, len(names))):
-                binding = shelf.bindings[name]
+            for name in map(ordered.__getitem__, range(first, len(ordered))):
+                label = names.bindings[name].label
                 if not name.startswith(prefix):
                     break
-                if owner in ("", user) or binding.label.shared:
+                if owner in ("", user) or label.shared:
                     if len(infos) == size:
                         return infos, infos[-1].name
-                    infos.append(binding.describe())
+                    infos.append(describe(label.spec, label.device, name, label.shared))
             return infos, ""
 
     def bindings(self, user: str) -> list[Binding]:
-        return list(self._shelf(user).bindings.values())
+        return list(self._names_of(user).bindings.values())
 
-    def counts(self) -> dict[str, int]:
-        """How many names each user has."""
-        return {user: len(shelf.bindings) for user, shelf in list(self._shelves.items())}
+    def count(self, user: str) -> int:
+        return len(self._names_of(user).bindings)
 
     def checkpoint(self, user: str) -> None:
         """Write the in-place changes to a user's tensors to disk. A store in memory has nothing to write."""

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import partial
 from operator import call
 from typing import Any
 
@@ -13,28 +13,28 @@ from teletensor_protocol.op import Op
 from teletensor_protocol.plan import View
 from teletensor_protocol.spec import Shape, Spec
 from teletensor_server.engines.base import Array, Engine
+from teletensor_server.errors import typed
 from teletensor_server.kernels import registry
 from teletensor_server.kernels.scope import Scope
 from teletensor_server.kernels.scratch import scratch_bytes
-from teletensor_server.memory.accounts import HANDLE_BYTES, Account
-from teletensor_server.memory.locks import hold_all
-from teletensor_server.memory.values import (
-    Result,
-    SpoiledOperand,
-    Storage,
-    Value,
-    allocate,
-    borrowed,
-    from_number,
-    usable,
-)
-from teletensor_server.runtime.context import Context, typed
-from teletensor_server.runtime.fusion import chain
-from teletensor_server.runtime.operands import Loader, as_number, loader
+from teletensor_server.memory.accounts import HANDLE_BYTES, Account, Reservation
+from teletensor_server.memory.values import Result, SpoiledOperand, Storage, Value, allocate, from_number, usable
+from teletensor_server.memory.writes import Access, locked
+from teletensor_server.runtime.op_context import OpContext
+from teletensor_server.runtime.operands import as_number, is_viewable, loader
 
 
 class Call:
     """Operands are values, numbers or None, as their specs say. The tensor for `out` comes last."""
+
+    depth = 0
+    charge = 0
+    """The bytes that it reserves before its kernel runs."""
+    wants_scope = False
+    is_pure = False
+    """Whether a kernel just gives one result from its arrays."""
+    fusible: Shape | None = None
+    """Set by a subclass that can `defer`."""
 
     def __init__(
         self, op: Op, specs: Sequence[Spec | None], attrs: Mapping[str, Any], engine: Engine, out: Spec | None = None
@@ -48,17 +48,12 @@ class Call:
         self.specs = specs if out is None else [*specs, out]
         self.result_count = len(plan.results) if out is None else 0
         self.results: Sequence[Spec] | None = None if plan.dynamic else plan.results[: self.result_count]
-        self.depth = 0
         self.writes: Sequence[int] = op.changed(specs, attrs, out)
         self.has_effects = bool(self.writes) and not plan.donates
-        self._tensors = [(i, _interned(spec)) for i, spec in enumerate(self.specs) if spec and not spec.number]
+        self._tensors = [(i, spec) for i, spec in enumerate(self.specs) if spec and not spec.number]
         # Not a bound method, whose cycle would leave each dead call to the garbage collector.
-        self._execute: Callable[[Call, Context, Account, list[Any]], Sequence[Value]] = Call._general
-        self.fusible: Shape | None = None
-        self.is_light = True
-        """Whether it takes little time and memory."""
+        self._execute: Callable[[Call, OpContext, Account, list[Any]], Sequence[Value]] = Call._views
         if plan.views:
-            self._execute = Call._views
             return
 
         settings = {**attrs, **plan.attrs, "result": plan.results[0] if plan.results else None}
@@ -67,37 +62,37 @@ class Call:
         if kernel is None:
             raise InternalError(f"{op.name}: there is no kernel for {engine.name}")
         self.kernel = kernel
-        self.function = kernel.bind(engine, settings)
-        self.loaders: list[Loader] = [loader(s, plan.cast(i), kernel.widen, engine) for i, s in enumerate(seen)]
-        self._wants_scope = kernel.wants_scope
-        self._edited = [0] if plan.edits_copy else [i for i in self.writes if i < len(specs)]
-        self._only_read = [i for i, _ in self._tensors if i < len(specs) and i not in self._edited]
+        self.function = self._writer = kernel.bind(engine, settings)
+        self.loaders = [loader(spec, plan.cast(i), kernel.widen, engine) for i, spec in enumerate(seen)]
+        self.wants_scope = kernel.wants_scope
         self.takes_out = (
             kernel.elementwise and engine.takes_out(self.function) and plan.results[0].dtype not in dtypes.HALVES
         )
         fresh = replace(plan, results=()) if plan.donates else plan
         self._scratch = scratch_bytes(fresh, seen, kernel, settings, engine, takes_out=self.takes_out)
-        self._sizes = [] if plan.dynamic else [spec.nbytes + HANDLE_BYTES for spec in fresh.results]
-        self._charge = self._scratch + sum(self._sizes)
-        self.is_light = self._charge < chain.MIN_ELEMENTS and not self._wants_scope
-        self.is_pure = len(plan.results) == 1 and not (self._edited or plan.narrow or plan.dynamic or self._wants_scope)
-        """Whether the kernel just gives one result from its arrays."""
-        self.fusible = chain.fusible_shape(self)
+        self.charge = self._scratch + sum(spec.nbytes + HANDLE_BYTES for spec in fresh.results if not plan.dynamic)
+        targets = [0] if plan.edits_copy else [i for i in self.writes if i < len(specs)]
+        sources = [i for i, _ in self._tensors if i < len(specs) and i not in targets]
+        # `x[i] += 1` ends with `x[i] = x[i]`.
+        self._access = Access(self.loaders, targets, sources, pointwise=plan.narrow is not None and sources == [1])
+        self.is_pure = len(plan.results) == 1 and not (targets or plan.narrow or plan.dynamic or self.wants_scope)
         arrays = [*plan.results, *(spec for _, spec in self._tensors if spec.shape)]
-        if plan.results and not (self.writes or plan.dynamic or self._wants_scope or any(x.size for x in arrays)):
+        if plan.results and not (self.writes or plan.dynamic or self.wants_scope or any(x.size for x in arrays)):
             self._execute = Call._empty
         elif self.is_pure and out is None:
-            self._execute, self._result = Call._single, _interned(plan.results[0])
+            self._execute = Call._single
             # The libraries lay a result out like its operands, and NumPy makes a 0-d one a scalar.
             self._allocates = self.takes_out and not (
                 plan.results[0].shape and all(spec.is_row_major for _, spec in self._tensors)
             )
-        elif self.takes_out and out is not None and (out.shape, out.dtype) == plan.results[0][:2]:
-            self._execute = Call._direct
-        elif self._edited and not (plan.results or plan.narrow or self._wants_scope):
-            self._execute = Call._in_place
+        elif self.takes_out and out and out[:2] == plan.results[0][:2] and is_viewable(out, engine):
+            # An element-wise primitive cannot fail halfway, so it may write straight to `out`.
+            self._execute, self._writer = Call._in_place, partial(_into_last, self.function)
+            self._access = Access([*self.loaders, Value.read], self.writes, sources, pointwise=True)
+        else:
+            self._execute = Call._general if plan.results or plan.narrow or self.wants_scope else Call._in_place
 
-    def run(self, context: Context, operands: list[Any], site: int) -> Sequence[Result]:
+    def run(self, context: OpContext, operands: list[Any], site: int, may_defer: bool = True) -> Sequence[Result]:
         """Never raises: a failure spoils the results, and is reported if the op was to write."""
         engine = self.engine
         if context.chain is not None and not context.chain.allows(self, operands):
@@ -105,42 +100,42 @@ class Call:
         try:
             if context.cancelled:
                 raise Cancelled("cancelled before it ran")
-            guarded = False
+            named = False
             for position, spec in self._tensors:
                 value = operands[position]
-                if (value.spec is not spec and value.spec != spec) or value.storage.account.engine is not engine:
+                if (value.spec is not spec and value.spec != spec) or value.storage.engine is not engine:
                     operands[position] = value = self._refit(context, value, spec)
-                if value.storage.guard is not None:
-                    guarded = True
-            if self.fusible and context.fuses and (results := chain.defer(self, context, operands, site)) is not None:
+                if value.storage.lock is not None:
+                    named = True
+            if self.fusible and may_defer and (results := self.defer(context, operands, site)) is not None:
                 return results
-            if guarded or context.profile is not None:
+            if named or context.profile is not None:
                 return self._execute_with_care(context, operands)
             return self._execute(self, context, context.accounts[engine], operands)
         except SpoiledOperand as operand:
             spoiled = operand.spoiled
         except Exception as error:
-            spoiled = context.spoil(self.op.blame(typed(error, engine)), site)
+            spoiled = context.spoil(self.op.blame(typed(error, engine.explain)), site)
         if follow_up := registry.AFTER_FAILURE.get(self.op):
             follow_up(context, spoiled.error(), **registry.named_by(follow_up, self._attrs))
         if self.has_effects or not self.result_count:
             context.report(spoiled)
         return [spoiled] * self.result_count
 
-    def _refit(self, context: Context, result: Result, spec: Spec) -> Value:
+    def defer(self, context: OpContext, operands: list[Any], site: int) -> Sequence[Value] | None:
+        """Put the call off and give what stands for its results, or None if it must run now."""
+
+    def _refit(self, context: OpContext, result: Result, spec: Spec) -> Value:
         """Only a recorded function's number may come from another device."""
         value = usable(result)
         if value.spec == spec and spec.weak:
             return from_number(context.accounts[self.engine], as_number(value), spec)
-        device = value.storage.account.engine.name
+        device = value.storage.engine.name
         raise InvalidArgument(f"expected {spec!r} on {self.engine.name}, but got {value.spec!r} on {device}")
 
-    def _execute_with_care(self, context: Context, operands: list[Any]) -> Sequence[Value]:
-        """Under the guards of named storage, and timed if the session is being profiled."""
-        guards = {operands[position].storage.guard: False for position, _ in self._tensors}
-        guards.update({operands[position].storage.guard: True for position in self.writes})
-        guards.pop(None, None)
-        with hold_all(guards):
+    def _execute_with_care(self, context: OpContext, operands: list[Any]) -> Sequence[Value]:
+        """Under the locks of named storage, and timed if the session is being profiled."""
+        with locked([operands[i] for i, _ in self._tensors], [operands[i] for i in self.writes]):
             started = time.perf_counter()
             results = self._execute(self, context, context.accounts[self.engine], operands)
         if context.profile is not None:
@@ -148,21 +143,20 @@ class Call:
             context.profile.add(self.op.name, time.perf_counter() - started)
         return results
 
-    def _views(self, context: Context, account: Account, operands: list[Any]) -> Sequence[Value]:
+    def _views(self, context: OpContext, account: Account, operands: list[Any]) -> Sequence[Value]:
         views = [operands[v.operand].handle(account, v.spec, _offset(v, operands)) for v in self.plan.views]
         if self.out is None:
             return views
-        self._write_out(operands[-1], views[0].copy(account).array)
+        operands[-1].write(views[0].copy(account).read())
         return ()
 
-    def _empty(self, context: Context, account: Account, operands: list[Any]) -> Sequence[Value]:
+    def _empty(self, context: OpContext, account: Account, operands: list[Any]) -> Sequence[Value]:
         """No elements go in or come out. A library might still allocate for the other axes, or loop over them."""
         return [allocate(account, spec) for spec in self.plan.results]
 
-    def _single(self, context: Context, account: Account, operands: list[Any]) -> Sequence[Value]:
-        """The common case, and a short cut of `_general`: one fresh result."""
-        account.charge(self._charge)
-        storage, spec = Storage(None, account, self._charge), self._result
+    def _single(self, context: OpContext, account: Account, operands: list[Any]) -> Sequence[Value]:
+        """One fresh result. A short cut of `_general`, in which a small op takes twice as long."""
+        reservation, spec = Reservation(account, self.charge), self.results[0]  # type: ignore[index]
         if self._allocates:
             array = self.function(*map(call, self.loaders, operands), out=self.engine.allocate(spec))
         elif self.takes_out:
@@ -170,46 +164,22 @@ class Call:
         else:
             arrays = [*map(call, self.loaders, operands)]
             array = self._own(self.function(*arrays), spec, arrays)
-        storage.buffer = array
         if self._scratch:
-            storage.charged -= self._scratch
-            account.refund(self._scratch)
-        return (Value(storage, 0, spec, array),)
+            reservation.release(keep=self.charge - self._scratch)
+        return (Value(Storage(reservation, spec, array), 0, spec),)
 
-    def _direct(self, context: Context, account: Account, operands: list[Any]) -> Sequence[Value]:
-        """A short cut of `_general` for an element-wise primitive, which cannot fail halfway."""
-        *inputs, out = operands
-        if out.array is None:
-            return self._general(context, account, operands)
-        with borrowed(account, self._scratch):
-            inputs = [x.copy(account) if _overlap(x, out) and not _same_view(x, out) else x for x in inputs]
-            arrays = [*map(call, self.loaders, inputs)]
-            out.storage.will_change()
-            self.function(*arrays, out=out.array)
+    def _in_place(self, context: OpContext, account: Account, operands: list[Any]) -> Sequence[Value]:
+        """No result to build. A short cut of `_general`, in which a small op takes twice as long."""
+        _scratch = Reservation(account, self._scratch) if self._scratch else None
+        self._access.apply(self._writer, operands, account)
         return ()
 
-    def _in_place(self, context: Context, account: Account, operands: list[Any]) -> Sequence[Value]:
-        """A short cut of `_general` for a kernel that only writes, where no two operands share storage."""
-        if len({operands[position].storage for position, _ in self._tensors}) < len(self._tensors):
-            return self._general(context, account, operands)
-        account.charge(self._scratch)
+    def _general(self, context: OpContext, account: Account, operands: list[Any]) -> Sequence[Value]:
+        plan, function, inputs = self.plan, self.function, operands[: len(self.loaders)]
+        reservation = Reservation(account, self._scratch if plan.edits_copy else self.charge)
         try:
-            arrays = [*map(call, self.loaders, operands)]
-            for position in self._edited:
-                operands[position].storage.will_change()
-            self.function(*arrays)
-            for position in self._edited:
-                if arrays[position] is not operands[position].array:
-                    operands[position].write(arrays[position])
-        finally:
-            account.refund(self._scratch)
-        return ()
-
-    def _general(self, context: Context, account: Account, operands: list[Any]) -> Sequence[Value]:
-        plan, scope = self.plan, Scope(context, account, operands)
-        inputs = operands[: len(self.loaders)]
-        try:
-            scope.reserve(self._scratch if plan.edits_copy else self._charge)
+            if self.wants_scope:
+                function = partial(function, scope=Scope(context, reservation, operands))
             if plan.edits_copy:
                 inputs[0] = inputs[0].copy(account)
             elif plan.donates:
@@ -217,45 +187,25 @@ class Call:
             results = inputs[:1] if plan.edits_copy or plan.donates else []
             if plan.narrow:
                 inputs[0] = inputs[0].view(plan.narrow.spec, _offset(plan.narrow, inputs))
-            edited = [inputs[position] for position in self._edited]
-            if edited:
-                written = [target.storage for target in edited]
-                for position in self._only_read:
-                    if inputs[position].storage in written and not self._assigns_to_itself(inputs):
-                        inputs[position] = inputs[position].copy(account)
-            arrays = [*map(call, self.loaders, inputs)]
-            for target in edited:
-                target.storage.will_change()
-            returned = self.function(*arrays, scope=scope) if self._wants_scope else self.function(*arrays)
-            for position, target in zip(self._edited, edited, strict=True):
-                if arrays[position] is not target.array:
-                    target.write(arrays[position])
+            returned, arrays = self._access.apply(function, inputs, account)
             if plan.results and not results:
-                results = self._adopt(returned, arrays, scope, account)
+                results = self._adopt(returned, arrays, reservation)
         finally:
-            account.refund(scope.reserved)
+            reservation.release()
         if self.out is None:
             return results
-        self._write_out(operands[-1], results[0].array)
+        operands[-1].write(results[0].read())
         return ()
 
-    def _assigns_to_itself(self, inputs: list[Any]) -> bool:
-        """`x[i] += 1` ends with `x[i] = x[i]`, which is safe without a copy."""
-        return self.plan.narrow is not None and len(self._tensors) == 2 and _same_view(inputs[1], inputs[0])
-
-    def _adopt(self, returned: Any, operands: list[Array], scope: Scope, account: Account) -> list[Value]:
-        """Give a kernel's results their storage, paid for out of what the scope has reserved."""
+    def _adopt(self, returned: Any, operands: list[Array], reservation: Reservation) -> list[Value]:
+        """Give a kernel's results their storage, paid for out of the call's reservation."""
         arrays = returned if isinstance(returned, (tuple, list)) else (returned,)
         results = []
         for array, spec in zip(arrays, self.plan.results, strict=True):
             spec = Spec.new(array.shape, spec.dtype) if self.plan.dynamic else spec
-            size = spec.nbytes + HANDLE_BYTES
-            if size > scope.reserved:
-                scope.reserve(size - scope.reserved)
-            buffer = self._own(array, spec, operands)
-            scope.reserved -= size
-            results.append(Value(Storage(buffer, account, size), 0, spec, buffer))
-            operands.append(buffer)
+            storage = Storage(reservation.split(spec.nbytes + HANDLE_BYTES), spec, self._own(array, spec, operands))
+            results.append(Value(storage, 0, spec))
+            operands.append(storage.buffer)
         return results
 
     def _own(self, array: Array, spec: Spec, operands: list[Array]) -> Array:
@@ -263,15 +213,9 @@ class Call:
             raise InternalError(f"the kernel gave shape {tuple(array.shape)}, but the rule {spec.shape}")
         return self.engine.own(array, spec.dtype, operands)
 
-    def _write_out(self, out: Value, array: Array) -> None:
-        out.storage.will_change()
-        out.write(array)
 
-
-@lru_cache(maxsize=4096)
-def _interned(spec: Spec) -> Spec:
-    """Equal specs are then mostly one object, which is quicker to compare."""
-    return spec
+def _into_last(primitive: Callable[..., Array], *arrays: Array) -> None:
+    primitive(*arrays[:-1], out=arrays[-1])
 
 
 def _offset(view: View, operands: Sequence[Any]) -> int:
@@ -279,13 +223,3 @@ def _offset(view: View, operands: Sequence[Any]) -> int:
     for term in view.terms:
         offset += term.offset(int(as_number(operands[term.operand]).real))
     return offset
-
-
-def _overlap(operand: object, target: Value) -> bool:
-    """Whether an operand may share elements with `target`."""
-    return isinstance(operand, Value) and operand.storage is target.storage
-
-
-def _same_view(operand: object, target: Value) -> bool:
-    place = (target.storage, target.offset, target.spec)
-    return isinstance(operand, Value) and (operand.storage, operand.offset, operand.spec) == place

@@ -2,18 +2,23 @@
 
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, Protocol, TypeVar
 
 from teletensor_protocol import stream
 from teletensor_protocol.errors import Error, InvalidArgument, LimitExceeded, OutOfMemory
 from teletensor_protocol.limits import MAX_OPERANDS
 from teletensor_protocol.spec import Spec
+from teletensor_server.memory.accounts import Account, Reservation
 from teletensor_server.memory.transfers import Transfer
 from teletensor_server.memory.values import Result, Spoiled, Value, failure_of, usable
-from teletensor_server.runtime.context import Context
+from teletensor_server.runtime.op_context import OpContext
 
 _Transfer = TypeVar("_Transfer", bound=Transfer)
 
+BYTES_PER_WEIGHT = 64
+"""What the server's own objects take for each unit of a signature's weight."""
+_HEADROOM_BYTES = 2**20
 _MAX_DECLARED_WEIGHT = 3 * MAX_OPERANDS
 _MAX_SPOILED_RUNS = 256
 _FORGOTTEN = Spoiled(OutOfMemory("this result was not computed, among more than the server has memory to explain"), 0)
@@ -27,7 +32,7 @@ class Runnable(Protocol):
     depth: int
     """How deep its loops nest."""
 
-    def run(self, context: Context, operands: list[Any], site: int) -> Sequence[Result]:
+    def run(self, context: OpContext, operands: list[Any], site: int) -> Sequence[Result]:
         """Never raises: a failure spoils the results."""
 
 
@@ -41,7 +46,7 @@ class Refused:
     def __init__(self, error: Error, results: int) -> None:
         self.spoiled, self._results = Spoiled(error, 0), results
 
-    def run(self, context: Context, operands: list[Any], site: int) -> Sequence[Result]:
+    def run(self, context: OpContext, operands: list[Any], site: int) -> Sequence[Result]:
         spoiled = context.spoil(self.spoiled.error(), site)
         if not self._results:
             context.report(spoiled)
@@ -65,14 +70,17 @@ class Declared:
         self.weight = stream.declared_weight(results, len(specs))
 
 
-class Workspace:
-    def __init__(self) -> None:
+class IdTable:
+    """Tensors, things to call, and transfers. Their ids come from one series."""
+
+    def __init__(self, account: Account) -> None:
         self.values: dict[int, Result] = {}
         self.declared: dict[int, Declared] = {}
         self.transfers: dict[int, Transfer] = {}
         self.ops = 0
         """How many calls the session has made."""
         self._weight = 0
+        self._reservation = Reservation(account)
         self._spoiled_runs: deque[tuple[int, int, Spoiled]] = deque(maxlen=_MAX_SPOILED_RUNS)
         """The first and the last id of handles that share a failure, and have no entry of their own."""
 
@@ -119,6 +127,18 @@ class Workspace:
         self.declared[id] = declared
         self._weight += declared.weight
 
+    def charge(self) -> None:
+        """Charge for what is declared, as far as there is room. The rest is owed until there is.
+
+        A client declares a signature only once, so none can be refused for want of memory. Nor can a user free
+        any, so they leave some room for the results of the ops that they were declared for.
+        """
+        reservation, size = self._reservation, BYTES_PER_WEIGHT * self._weight
+        reservation.release(keep=size)
+        if (owed := size - reservation.size) and (room := reservation.account.room - _HEADROOM_BYTES) > 0:
+            with suppress(OutOfMemory):  # Another session has taken the room.
+                reservation.grow(min(owed, room))
+
     def release(self, id: int) -> None:
         self.values.pop(id, None)
         if declared := self.declared.pop(id, None):
@@ -132,8 +152,13 @@ class Workspace:
         self.values.clear()
         self.declared.clear()
         self.transfers.clear()
+        self._weight = 0
+        self._reservation.release()
+
+    def tensors(self) -> list[Value]:
+        """Those that are not spoiled. Any thread may ask."""
+        return [value for value in list(self.values.values()) if value.spec is not None]
 
     def memory_bytes(self) -> int:
         """The size of the storage that the session's handles keep alive, each counted once."""
-        storages = {value.storage for value in list(self.values.values()) if isinstance(value, Value)}
-        return sum(storage.buffer.nbytes for storage in storages if storage.buffer is not None)
+        return sum(storage.spec.nbytes for storage in {value.storage for value in self.tensors()})

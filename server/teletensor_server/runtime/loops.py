@@ -9,10 +9,10 @@ from teletensor_protocol.errors import Cancelled, InvalidArgument, LimitExceeded
 from teletensor_protocol.limits import MAX_LOOP_DEPTH
 from teletensor_protocol.spec import Spec
 from teletensor_protocol.v1 import session_pb2 as pb
-from teletensor_server.memory.accounts import HANDLE_BYTES, Account
+from teletensor_server.memory.accounts import HANDLE_BYTES, Account, Reservation
 from teletensor_server.memory.values import Result, SpoiledOperand, Value, allocate, from_number, usable
-from teletensor_server.runtime.context import Context, typed
-from teletensor_server.runtime.id_table import Workspace
+from teletensor_server.runtime.id_table import IdTable
+from teletensor_server.runtime.op_context import OpContext
 from teletensor_server.runtime.operands import as_number
 from teletensor_server.runtime.programs import Program
 
@@ -23,13 +23,14 @@ _HISTORY = Spec.new((), dtypes.INT64)
 class _History(Value):
     """What each pass of a loop has kept for its gradient. To all else it is a tensor that holds a zero."""
 
-    __slots__ = ("passes",)
+    __slots__ = ("passes", "reservation")
     passes: list[list[Value]]
+    reservation: Reservation
 
 
 class _Repeated(ABC):
-    def __init__(self, message: pb.Loop | pb.Replay, specs: Sequence[Spec | None], workspace: Workspace) -> None:
-        body = workspace.find(message.body).runnable
+    def __init__(self, message: pb.Loop | pb.Replay, specs: Sequence[Spec | None], table: IdTable) -> None:
+        body = table.find(message.body).runnable
         if not isinstance(body, Program) or any(spec.number for spec in body.inputs):
             raise InvalidArgument("a loop's body must be a program whose inputs are tensors")
         if not specs or not all(spec and not spec.number for spec in specs):
@@ -48,7 +49,7 @@ class _Repeated(ABC):
         if not fits:
             raise InvalidArgument("a loop's operands and states do not fit its body")
 
-    def run(self, context: Context, operands: list[Any], site: int) -> Sequence[Result]:
+    def run(self, context: OpContext, operands: list[Any], site: int) -> Sequence[Result]:
         """The first failure ends the loop, which might otherwise never end, and spoils all of its results."""
         context.settle()
         earlier, context.unreported = context.unreported, None
@@ -57,10 +58,8 @@ class _Repeated(ABC):
             self._require([value.spec for value in values] == self._specs)
             operands.clear()
             return self._loop(context, values, site)
-        except SpoiledOperand as operand:
-            spoiled = operand.spoiled
         except Exception as error:
-            spoiled = context.spoil(typed(error), site)
+            spoiled = context.spoil(error, site)
         finally:
             context.unreported = earlier or context.unreported
         if self.has_effects or not self._result_count:
@@ -68,9 +67,9 @@ class _Repeated(ABC):
         return [spoiled] * self._result_count
 
     @abstractmethod
-    def _loop(self, context: Context, operands: list[Value], site: int) -> list[Value]: ...
+    def _loop(self, context: OpContext, operands: list[Value], site: int) -> list[Value]: ...
 
-    def _pass(self, context: Context, inputs: list[Value], site: int) -> list[Value]:
+    def _pass(self, context: OpContext, inputs: list[Value], site: int) -> list[Value]:
         if context.cancelled:
             raise Cancelled("the loop was cancelled")
         results = self.body.run(context, inputs, site)
@@ -93,8 +92,8 @@ def _holds(condition: Value) -> bool:
 
 
 class Loop(_Repeated):
-    def __init__(self, message: pb.Loop, specs: Sequence[Spec | None], workspace: Workspace) -> None:
-        super().__init__(message, specs, workspace)
+    def __init__(self, message: pb.Loop, specs: Sequence[Spec | None], table: IdTable) -> None:
+        super().__init__(message, specs, table)
         outputs, states = self.body.results or (), self.body.inputs[: message.states]
         self._result_count += message.stacks + message.keeps
         self._require(list(specs[1:]) == self.body.inputs and len(states) == message.states)
@@ -105,13 +104,13 @@ class Loop(_Repeated):
         self._max_steps = message.max_steps if message.HasField("max_steps") else None
         self.results = None if message.stacks else [*states, *[_HISTORY] * message.keeps]
 
-    def _loop(self, context: Context, operands: list[Value], site: int) -> list[Value]:
+    def _loop(self, context: OpContext, operands: list[Value], site: int) -> list[Value]:
         (condition,) = _take(operands, 1)
-        account = context.accounts[condition.storage.account.engine]
+        account = context.accounts[condition.storage.engine]
         states = _take(operands, self._states)
         stacks: list[list[Value]] = [[] for _ in self._rows]
         kept: list[list[Value]] = []
-        bookkeeping = from_number(account, 0, _HISTORY).storage
+        bookkeeping = Reservation(account)
         steps = 0
         while _holds(condition):
             if steps == self._max_steps:
@@ -127,23 +126,22 @@ class Loop(_Repeated):
                 kept.append(outputs)
             if self._keeps or stacks:
                 # A pass may keep nothing but old values, and must still run into the limit.
-                account.charge(HANDLE_BYTES)
-                bookkeeping.charged += HANDLE_BYTES
+                bookkeeping.grow(HANDLE_BYTES)
             del outputs
         results = [*states, *(_stack(context, *pair, account) for pair in zip(stacks, self._rows, strict=True))]
         if self._keeps:
-            history = _History(bookkeeping, 0, _HISTORY, bookkeeping.buffer)
-            history.passes = kept
+            history = _History(from_number(account, 0, _HISTORY).storage, 0, _HISTORY)
+            history.passes, history.reservation = kept, bookkeeping
             results.append(history)
         return results
 
 
-def _stack(context: Context, rows: list[Value], row: Spec, account: Account) -> Value:
-    account = context.accounts[rows[0].storage.account.engine] if rows else account
+def _stack(context: OpContext, rows: list[Value], row: Spec, account: Account) -> Value:
+    account = context.accounts[rows[0].storage.engine] if rows else account
     row = Spec.new(row.shape, row.dtype)
     stack = allocate(account, Spec.new((len(rows), *row.shape), row.dtype))
     for position, value in enumerate(rows):
-        if value.storage.account.engine is not account.engine:
+        if value.storage.engine is not account.engine:
             raise InvalidArgument("the rows of a loop's output are on different devices")
         stack.view(row, position * row.size).write(value.read())
     rows.clear()
@@ -151,13 +149,13 @@ def _stack(context: Context, rows: list[Value], row: Spec, account: Account) -> 
 
 
 class Replay(_Repeated):
-    def __init__(self, message: pb.Replay, specs: Sequence[Spec | None], workspace: Workspace) -> None:
-        super().__init__(message, specs, workspace)
+    def __init__(self, message: pb.Replay, specs: Sequence[Spec | None], table: IdTable) -> None:
+        super().__init__(message, specs, table)
         states = self.body.inputs[: message.states]
         self._require(list(specs[1 : 1 + message.states]) == states == self.body.results)
         self._require(len(states) == message.states and len(specs) > message.states + message.stacks)
 
-    def _loop(self, context: Context, operands: list[Value], site: int) -> list[Value]:
+    def _loop(self, context: OpContext, operands: list[Value], site: int) -> list[Value]:
         (history,) = _take(operands, 1)
         states, stacks = _take(operands, self._states), _take(operands, self._stacks)
         if not isinstance(history, _History):
@@ -171,7 +169,7 @@ class Replay(_Repeated):
         return states
 
 
-def _row(context: Context, stack: Value, position: int) -> Value:
+def _row(context: OpContext, stack: Value, position: int) -> Value:
     spec = stack.spec
-    account = context.accounts[stack.storage.account.engine]
+    account = context.accounts[stack.storage.engine]
     return stack.handle(account, spec.view(spec.shape[1:], spec.strides[1:]), position * spec.strides[0])

@@ -1,8 +1,6 @@
 """How operands become a kernel's arrays."""
 
-from collections.abc import Callable
-from operator import attrgetter
-from typing import Any, TypeAlias
+from operator import methodcaller
 
 import numpy as np
 
@@ -13,13 +11,16 @@ from teletensor_protocol.plan import Cast, Pass
 from teletensor_protocol.spec import Number, Spec
 from teletensor_server.engines.base import Array, Engine
 from teletensor_server.memory.values import Value
-
-Loader: TypeAlias = Callable[[Any], Array]
+from teletensor_server.memory.writes import Loader
 
 
 def as_number(operand: Value | Number) -> Number:
     number: Number = operand.to_host().item() if isinstance(operand, Value) else operand
     return number
+
+
+def is_viewable(spec: Spec, engine: Engine) -> bool:
+    return engine.negative_strides or min(spec.strides, default=0) >= 0
 
 
 def loader(spec: Spec | None, cast: Cast, widen: bool, engine: Engine) -> Loader:
@@ -42,7 +43,8 @@ def loader(spec: Spec | None, cast: Cast, widen: bool, engine: Engine) -> Loader
     convert = converter(spec.dtype, dtype, widen, engine)
     if convert is not None:
         return lambda value: convert(value.read())
-    return attrgetter("array") if min(spec.strides, default=0) >= 0 else Value.read
+    # Only `Value.read` itself promises the storage's own memory.
+    return Value.read if is_viewable(spec, engine) else methodcaller("read")
 
 
 def converter(source: DType, cast: Cast, widen: bool, engine: Engine) -> Loader | None:

@@ -9,14 +9,13 @@ from teletensor_protocol.limits import MAX_PROGRAM_OPS
 from teletensor_protocol.spec import Spec
 from teletensor_protocol.stream import COMPLEX, WORD
 from teletensor_protocol.v1 import session_pb2 as pb
-from teletensor_server.memory.accounts import Account
-from teletensor_server.memory.values import Result, Storage, from_number
-from teletensor_server.runtime.context import Context, typed
-from teletensor_server.runtime.id_table import Declared, Runnable, Workspace
+from teletensor_server.memory.accounts import Account, Reservation
+from teletensor_server.memory.values import Result, from_number
+from teletensor_server.runtime.id_table import BYTES_PER_WEIGHT, Declared, IdTable, Runnable
+from teletensor_server.runtime.op_context import OpContext
 
-# What the server's own objects take, for each byte of code and for each unit of a kept signature's weight.
 _BYTES_PER_CODE_BYTE = 16
-_BYTES_PER_WEIGHT = 64
+"""What the server's own objects take."""
 
 
 class _Step(NamedTuple):
@@ -36,13 +35,12 @@ class Program:
         message: pb.Program,
         specs: Sequence[Spec | None],
         accounts: Sequence[Account],
-        workspace: Workspace,
+        table: IdTable,
         payer: Account,
     ) -> None:
         """`accounts` are those of the inputs' devices, and `payer` pays for the program itself."""
         code = message.code
-        self._charge = Storage(None, payer, 0)
-        self._pay(_BYTES_PER_CODE_BYTE * (len(code) + 8 * len(specs)))
+        self._reservation = Reservation(payer, _BYTES_PER_CODE_BYTE * (len(code) + 8 * len(specs)))
         self._registers: list[Any] = []
         self._specs: list[Spec | None] = []
         self._places: dict[int, int] = {}
@@ -56,7 +54,7 @@ class Program:
             if spec.number:
                 self._numbers.append((place, account, spec._replace(number=False)))
         try:
-            self._steps = self._decode(code, workspace)
+            self._steps = self._decode(code, table)
         except struct.error:
             raise InvalidArgument("a program's code ends in the middle of a call") from None
         self._outputs = [self._find(id) for id in message.outputs]
@@ -65,10 +63,6 @@ class Program:
         self.depth = max((step.runnable.depth for step in self._steps), default=0)
         self._plan_frees()
         del self._specs, self._places
-
-    def _pay(self, size: int) -> None:
-        self._charge.account.charge(size)
-        self._charge.charged += size
 
     def _allot(self, constant: object, spec: Spec | None) -> int:
         self._registers.append(constant)
@@ -89,16 +83,16 @@ class Program:
             raise InvalidArgument(f"a program passes {self._specs[place]!r} where {expected!r} is expected")
         return place
 
-    def _decode(self, code: bytes, workspace: Workspace) -> list[_Step]:
+    def _decode(self, code: bytes, table: IdTable) -> list[_Step]:
         steps: list[_Step] = []
         kept: set[Declared] = set()
         at = 0
         while at < len(code):
             if len(steps) == MAX_PROGRAM_OPS:
                 raise LimitExceeded(f"a program has more ops than the limit of {MAX_PROGRAM_OPS:,}")
-            declared = workspace.find(WORD.unpack_from(code, at)[0])
+            declared = table.find(WORD.unpack_from(code, at)[0])
             if declared not in kept:
-                self._pay(_BYTES_PER_WEIGHT * declared.weight)
+                self._reservation.grow(BYTES_PER_WEIGHT * declared.weight)
                 kept.add(declared)
             steps.append(self._step(declared, declared.unpack(code, at)))
             at += declared.size
@@ -125,7 +119,7 @@ class Program:
                     live.add(place)
                     step.frees.append(place)
 
-    def run(self, context: Context, operands: list[Any], site: int) -> Sequence[Result]:
+    def run(self, context: OpContext, operands: list[Any], site: int) -> Sequence[Result]:
         """Each step fails on its own, as it would in the stream. It empties `operands`, to free them early."""
         registers = self._registers.copy()
         registers[: len(operands)] = operands
@@ -134,7 +128,7 @@ class Program:
             try:
                 registers[place] = from_number(account, registers[place], spec)
             except Exception as error:
-                registers[place] = context.spoil(typed(error), site)
+                registers[place] = context.spoil(error, site)
         read = registers.__getitem__
         for runnable, place_of_op, inputs, results, frees in self._steps:
             if context.cancelled:

@@ -1,6 +1,8 @@
 """The instructions of a session's stream that are not calls. Each method is named for its action."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
 
 from teletensor_protocol import codec, dtypes, ops, stream
 from teletensor_protocol.errors import InvalidArgument, LimitExceeded
@@ -9,25 +11,27 @@ from teletensor_protocol.spec import Spec
 from teletensor_protocol.v1 import session_pb2 as pb
 from teletensor_protocol.v1.session_pb2 import Answer, Command, Layout, Lookup, Move, Nothing, Publish, Put, Signature
 from teletensor_protocol.v1.tensor_pb2 import IntList
+from teletensor_server.errors import typed
 from teletensor_server.memory import values
-from teletensor_server.memory.accounts import Account
 from teletensor_server.memory.transfers import Inbound, Snapshot
-from teletensor_server.memory.values import SpoiledOperand
-from teletensor_server.runtime.call import Call
-from teletensor_server.runtime.context import Context, Profile, typed
-from teletensor_server.runtime.id_table import Declared, Refused, Runnable, Workspace
+from teletensor_server.names.store import Store
+from teletensor_server.runtime.fusion.chain import FusingCall
+from teletensor_server.runtime.id_table import Declared, IdTable, Refused, Runnable
 from teletensor_server.runtime.loops import Loop, Replay
+from teletensor_server.runtime.op_context import OpContext, Profile
 from teletensor_server.runtime.programs import Program
-from teletensor_server.worker.resources import Resources
 
 _NEED_NO_VALUES = ("declare", "program", "loop", "replay", "put")
 
 
 class Commands:
-    def __init__(self, resources: Resources, context: Context, workspace: Workspace) -> None:
-        self._resources = resources
+    def __init__(self, store: Store, context: OpContext, table: IdTable) -> None:
+        self._store = store
         self._context = context
-        self._workspace = workspace
+        self._table = table
+        # Equal specs are then mostly one object, which is quicker to compare. A cache that outlived the session
+        # would keep a few small objects in each of Python's arenas, and so all of those resident.
+        self._intern: Callable[[Any], Any] = lru_cache(maxsize=4096)(lambda spec: spec)
 
     def run(self, command: Command) -> Answer | None:
         """Run a command, and return the answer if it asked for one."""
@@ -39,128 +43,120 @@ class Commands:
                 raise InvalidArgument("the server does not know this command; is the SDK newer than it?")
             answer: Answer = getattr(self, action)(command.id, getattr(command, action)) or Answer()
         except Exception as error:
-            spoiled = (
-                error.spoiled if isinstance(error, SpoiledOperand) else self._context.spoil(typed(error), command.site)
-            )
+            spoiled = self._context.spoil(error, command.site)
             answer = Answer(failure=spoiled.failure())
             if not command.request and action in ("put", "move"):
-                self._workspace.values[command.id] = spoiled
+                self._table.values[command.id] = spoiled
             elif not command.request:
                 self._context.report(spoiled)
         answer.request = command.request
         return answer if command.request else None
 
-    def _account(self, device: str) -> Account:
-        return self._context.accounts[self._resources.engine(device)]
-
     def _declare(self, id: int, results: int, operands: Sequence[Layout], check: Callable[..., Runnable]) -> None:
         """`check` gets the operands' specs. If it fails, the calls can still be decoded, and each one fails."""
         if max(results, len(operands)) > MAX_OPERANDS:
             raise LimitExceeded(f"a call has more operands or results than the limit of {MAX_OPERANDS:,}")
-        specs = [stream.decode_layout(layout) for layout in operands]
+        specs = [self._intern(stream.decode_layout(layout)) for layout in operands]
         try:
             runnable = check(specs)
         except Exception as error:
             runnable = Refused(typed(error), results)
-        self._workspace.declare(id, Declared(runnable, results, specs))
+        self._table.declare(id, Declared(runnable, results, specs))
 
     def declare(self, id: int, signature: Signature) -> None:
         has_out = signature.HasField("out")
 
-        def check(specs: list[Spec | None]) -> Call:
+        def check(specs: list[Spec | None]) -> Runnable:
             op = ops.find(signature.op)
             attrs = op.canonical({name: codec.decode_scalar(value) for name, value in signature.attrs.items()})
-            engine = self._resources.engine(signature.device)
-            call = Call(op, specs[: len(signature.operands)], attrs, engine, specs[-1] if has_out else None)
+            engine = self._context.account(signature.device).engine
+            call = FusingCall(op, specs[: len(signature.operands)], attrs, engine, specs[-1] if has_out else None)
             if (call.result_count, len(call.specs)) != (signature.results, len(specs)):
                 raise InvalidArgument(f"{op.name}: the signature has the wrong number of operands or results")
+            call.results = call.results and [*map(self._intern, call.results)]
             return call
 
         self._declare(id, signature.results, [*signature.operands, *[signature.out] * has_out], check)
 
     def program(self, id: int, program: pb.Program) -> None:
         def check(specs: list[Spec | None]) -> Program:
-            accounts = [self._account(slot.device) for slot in program.inputs]
-            return Program(program, specs, accounts, self._workspace, self._account(""))
+            accounts = [self._context.account(slot.device) for slot in program.inputs]
+            return Program(program, specs, accounts, self._table, self._context.account(""))
 
         self._declare(id, len(program.outputs), [slot.layout for slot in program.inputs], check)
 
     def loop(self, id: int, loop: pb.Loop) -> None:
         results = loop.states + loop.stacks + loop.keeps
-        self._declare(id, results, loop.operands, lambda specs: Loop(loop, specs, self._workspace))
+        self._declare(id, results, loop.operands, lambda specs: Loop(loop, specs, self._table))
 
     def replay(self, id: int, replay: pb.Replay) -> None:
-        self._declare(id, replay.states, replay.operands, lambda specs: Replay(replay, specs, self._workspace))
+        self._declare(id, replay.states, replay.operands, lambda specs: Replay(replay, specs, self._table))
 
     def put(self, id: int, put: Put) -> None:
         spec = Spec.new(put.shape, dtypes.from_wire(put.data_type))
         flat = codec.from_bytes(put.data, spec.dtype)
         if flat.size != spec.size:
             raise InvalidArgument(f"shape {spec.shape} needs {spec.size:,} values, but {flat.size:,} came")
-        self._workspace.values[id] = values.from_host(self._account(put.device), flat.reshape(spec.shape))
+        self._table.values[id] = values.from_host(self._context.account(put.device), flat.reshape(spec.shape))
 
     def begin_upload(self, id: int, put: Put) -> None:
         spec = Spec.new(put.shape, dtypes.from_wire(put.data_type))
-        self._workspace.release(id)
-        self._workspace.transfers[id] = Inbound(self._account(put.device), spec)
+        self._table.release(id)
+        self._table.transfers[id] = Inbound(self._context.account(put.device), spec)
 
     def upload_progress(self, id: int, _: Nothing) -> Answer:
-        return Answer(count=self._workspace.transfer(id, Inbound).received)
+        return Answer(count=self._table.transfer(id, Inbound).received)
 
     def end_upload(self, id: int, _: Nothing) -> None:
-        value = self._workspace.transfer(id, Inbound).finish()
-        self._workspace.release(id)
-        self._workspace.values[id] = value
+        value = self._table.transfer(id, Inbound).finish()
+        self._table.release(id)
+        self._table.values[id] = value
 
     def read(self, id: int, _: Nothing) -> Answer:
-        value = self._workspace.value(id)
+        value = self._table.value(id)
         if value.spec.nbytes > stream.INLINE_BYTES:
             raise LimitExceeded(f"{value.spec} is too large for the stream; use Download")
         with value.storage.reading():
             return Answer(data=value.to_host().tobytes())
 
     def begin_download(self, id: int, source: int) -> None:
-        value = self._workspace.value(source)
-        self._workspace.release(id)
-        self._workspace.transfers[id] = Snapshot(value, self._context.accounts[value.storage.account.engine])
+        value = self._table.value(source)
+        self._table.release(id)
+        self._table.transfers[id] = Snapshot(value, self._context.accounts[value.storage.engine])
 
     def describe(self, id: int, ids: IntList) -> Answer:
-        for engine in self._resources.engines.values():
+        for engine in self._context.accounts:
             engine.synchronize()
-        return Answer(tensors=[self._workspace.value(tensor).describe() for tensor in ids.values])
+        return Answer(tensors=[self._table.value(tensor).describe() for tensor in ids.values])
 
     def stats(self, id: int, _: Nothing) -> Answer:
-        workspace = self._workspace
-        return Answer(count=len(workspace.values), memory_bytes=workspace.memory_bytes(), ops=workspace.ops)
+        table = self._table
+        return Answer(count=len(table.values), memory_bytes=table.memory_bytes(), ops=table.ops)
 
     def publish(self, id: int, publish: Publish) -> Answer:
-        source = self._workspace.value(publish.source)
-        with source.storage.reading():
-            copy = source.copy(self._context.accounts[source.storage.account.engine])
-        user, store = self._context.user, self._resources.store
-        value = store.bind(user, publish.name, copy, shared=publish.shared, if_absent=publish.if_absent).value
-        self._workspace.values[id] = value
+        source = self._table.value(publish.source)
+        user, copy = self._context.user, source.copy(self._context.accounts[source.storage.engine])
+        value = self._store.bind(user, publish.name, copy, shared=publish.shared, if_absent=publish.if_absent).value
+        self._table.values[id] = value
         return Answer(tensors=[value.describe(publish.name)])
 
     def lookup(self, id: int, lookup: Lookup) -> Answer:
-        self._workspace.values[id] = value = self._resources.store.handle(self._context, lookup.name, lookup.owner)
+        self._table.values[id] = value = self._store.handle(self._context, lookup.name, lookup.owner)
         return Answer(tensors=[value.describe(lookup.name)])
 
     def delete(self, id: int, name: str) -> None:
-        self._resources.store.delete(self._context.user, name)
+        self._store.delete(self._context.user, name)
 
     def end_cancel(self, id: int, _: Nothing) -> None:
         self._context.end_cancel(id)
 
     def move(self, id: int, move: Move) -> None:
-        source = self._workspace.value(move.source)
-        with source.storage.reading():
-            self._workspace.values[id] = source.copy(self._account(move.device))
+        self._table.values[id] = self._table.value(move.source).copy(self._context.account(move.device))
 
     def checkpoint(self, id: int, _: Nothing) -> None:
-        self._resources.store.checkpoint(self._context.user)
+        self._store.checkpoint(self._context.user)
 
     def profile(self, id: int, on: bool) -> Answer:
         before, self._context.profile = self._context.profile, Profile() if on else None
-        times = before.times.items() if before else ()
+        times = before.items() if before else ()
         return Answer(times=[pb.OpTime(op=op, calls=calls, seconds=seconds) for op, (calls, seconds) in times])

@@ -11,17 +11,17 @@ from teletensor_protocol.spec import Spec, number_spec
 from teletensor_protocol.v1 import service_pb2 as pb
 from teletensor_server.engines.base import Engine
 from teletensor_server.memory import values
-from teletensor_server.memory.locks import hold_all
-from teletensor_server.memory.values import Spoiled, Storage, Value
-from teletensor_server.names.store import Edit, check_name
+from teletensor_server.memory.accounts import Account
+from teletensor_server.memory.values import Spoiled, Value
+from teletensor_server.memory.writes import locked
+from teletensor_server.names.store import Edit, Store, check_name
 from teletensor_server.runtime.call import Call
-from teletensor_server.runtime.context import Context
+from teletensor_server.runtime.op_context import OpContext
 from teletensor_server.worker.inline import InlineReply
-from teletensor_server.worker.resources import Resources
 
 
-def execute(resources: Resources, context: Context, request: pb.ExecuteRequest) -> pb.ExecuteResponse:
-    op, store = ops.find(request.op), resources.store
+def execute(store: Store, context: OpContext, request: pb.ExecuteRequest) -> pb.ExecuteResponse:
+    op = ops.find(request.op)
     if len(request.inputs) > MAX_OPERANDS:
         raise LimitExceeded(f"{len(request.inputs):,} inputs are more than the limit of {MAX_OPERANDS:,}")
     if request.out and request.outputs:
@@ -35,7 +35,7 @@ def execute(resources: Resources, context: Context, request: pb.ExecuteRequest) 
     sources = {i: source for i, source in enumerate(inputs) if source and source.HasField("name")}
     names = {i: source.name for i, source in sources.items()}
     named = {i: store.handle(context, source.name, source.owner) for i, source in sources.items()}
-    engine = _device(resources, request.device, [(names[i], value) for i, value in named.items()])
+    engine = _device(context, request.device, [(names[i], value) for i, value in named.items()])
     operands = [named.get(i) or _inline(source, context, engine) for i, source in enumerate(inputs)]
     specs = [_spec(operand) for operand in operands]
     out = specs.pop() if request.out else None
@@ -53,15 +53,14 @@ def execute(resources: Resources, context: Context, request: pb.ExecuteRequest) 
     # If anything can still fail once the op has written, it writes to copies, and the store applies those.
     targets = {i: names[i] for i in call.writes if i in names}
     can_fail_later = store.durable or request.outputs or written not in names
-    with _rehearsal(operands, named, targets if can_fail_later else {}) as edits:
+    with _rehearsal(operands, named, targets if can_fail_later else {}, context.accounts[engine]) as edits:
         results = _run(call, context, operands)
-        resources.count_execute(context.user)
         if written is not None:
             results = [operands[written]]
         if request.outputs:
             # A name is bound to storage of its own, never to a view of another's.
             if written is not None or call.plan.views or call.plan.donates:
-                results = [_copy(result, context, engine) for result in results]
+                results = [result.copy(context.accounts[engine]) for result in results]
             outputs = [pb.Output(info=r.describe(name)) for name, r in zip(request.outputs, results, strict=True)]
         elif written in names:
             outputs = [pb.Output(info=results[0].describe(names[written]))]
@@ -74,35 +73,26 @@ def execute(resources: Resources, context: Context, request: pb.ExecuteRequest) 
 
 @contextmanager
 def _rehearsal(
-    operands: list[Any], named: Mapping[int, Value], targets: Mapping[int, str]
+    operands: list[Any], named: Mapping[int, Value], targets: Mapping[int, str], account: Account
 ) -> Iterator[dict[str, Edit]]:
     """Hold the named operands still, and put copies in `operands` in place of those that are to be written."""
-    if not targets:
-        yield {}
-        return
-    written = {named[i].storage for i in targets}
-    with hold_all({v.storage.guard: v.storage in written for v in named.values() if v.storage.guard}):
-        edits = {name: Edit(named[i], named[i].copy(named[i].storage.account)) for i, name in targets.items()}
-        for i, value in named.items():
-            operands[i] = edits[targets[i]].values if i in targets else _unguarded(value)
+    with locked(named.values() if targets else (), [named[i] for i in targets]):
+        edits = {name: Edit(named[i], named[i].copy(account)) for i, name in targets.items()}
+        for i, name in targets.items():
+            operands[i] = edits[name].values
         yield edits
 
 
-def _unguarded(value: Value) -> Value:
-    """The same memory, for an op whose caller holds the guard already."""
-    return Value(Storage(value.storage.buffer, value.storage.account, 0), value.offset, value.spec, value.array)
-
-
-def _device(resources: Resources, device: str, named: Iterable[tuple[str, Value]]) -> Engine:
-    engines = {value.storage.account.engine: name for name, value in named}
-    engine = resources.engine(device) if device or not engines else next(iter(engines))
+def _device(context: OpContext, device: str, named: Iterable[tuple[str, Value]]) -> Engine:
+    engines = {value.storage.engine: name for name, value in named}
+    engine = context.account(device).engine if device or not engines else next(iter(engines))
     for other, name in engines.items():
         if other is not engine:
             raise InvalidArgument(f"the op is to run on {engine.name}, but {quote(name)} is on {other.name}")
     return engine
 
 
-def _inline(source: pb.Input | None, context: Context, engine: Engine) -> Any:
+def _inline(source: pb.Input | None, context: OpContext, engine: Engine) -> Any:
     if source is None:
         return None
     if source.HasField("tensor"):
@@ -119,7 +109,7 @@ def _spec(operand: Any) -> Spec | None:
     return operand.spec if isinstance(operand, Value) else number_spec(operand)
 
 
-def _run(call: Call, context: Context, operands: list[Any]) -> list[Value]:
+def _run(call: Call, context: OpContext, operands: list[Any]) -> list[Value]:
     results = []
     for result in (*call.run(context, operands, 0), context.unreported):
         if isinstance(result, Spoiled):
@@ -127,8 +117,3 @@ def _run(call: Call, context: Context, operands: list[Any]) -> list[Value]:
         if result is not None:
             results.append(result)
     return results
-
-
-def _copy(value: Value, context: Context, engine: Engine) -> Value:
-    with value.storage.reading():
-        return value.copy(context.accounts[engine])

@@ -1,64 +1,56 @@
 """Decides which calls can wait for each other, and makes them run when something needs their results."""
 
-from __future__ import annotations
-
 import time
 import weakref
 from collections import defaultdict, deque
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
+from teletensor_protocol import dtypes
 from teletensor_protocol.errors import OutOfMemory
 from teletensor_protocol.plan import Pass
 from teletensor_protocol.spec import Shape, Spec
-from teletensor_server.memory.accounts import HANDLE_BYTES
+from teletensor_server.memory.accounts import HANDLE_BYTES, Reservation
 from teletensor_server.memory.values import Storage, Value
-from teletensor_server.runtime.context import Context, typed
+from teletensor_server.runtime.call import Call
 from teletensor_server.runtime.fusion import reductions
 from teletensor_server.runtime.fusion.nodes import Deferred, Input, Node
 from teletensor_server.runtime.fusion.sweep import Sweep
+from teletensor_server.runtime.op_context import OpContext
 
-if TYPE_CHECKING:
-    from teletensor_server.runtime.call import Call
-
-MIN_ELEMENTS = 2**17
+_MIN_ELEMENTS = 2**17
 """Smaller tensors fit the cache anyway."""
 _MAX_NODES = 64
+_NOTHING = Spec.new((0,), dtypes.BOOL)
 
-_Place: TypeAlias = tuple[int, Spec]
 
+class FusingCall(Call):
+    """A session's call, which joins a chain if it can."""
 
-def fusible_shape(call: Call) -> Shape | None:
-    """The shape that a call would be swept over, if it can be part of a chain."""
-    plan, specs = call.plan, call.specs[: len(call.loaders)]
-    if not (call.engine.fuses and call.is_pure):
+    def __init__(self, *signature: Any) -> None:
+        super().__init__(*signature)
+        self.fusible = self._swept_shape() if self.engine.fuses and self.is_pure else None
+
+    def _swept_shape(self) -> Shape | None:
+        plan, specs, (result,) = self.plan, self.specs[: len(self.loaders)], self.plan.results
+        if any(plan.cast(i) is Pass.AS_NUMBER and spec and not spec.number for i, spec in enumerate(specs)):
+            return None
+        if self.kernel.elementwise:
+            fits = self.out is None or self.out[:2] == result[:2]
+            return result.shape if fits and result.size >= _MIN_ELEMENTS else None
+        x = specs[0] if specs and self.out is None else None
+        if x and x.size >= _MIN_ELEMENTS and reductions.pays(self.op, x.shape, plan.attrs.get("axis", ())):
+            return x.shape
         return None
-    if any(plan.cast(i) is Pass.AS_NUMBER and spec and not spec.number for i, spec in enumerate(specs)):
-        return None
-    (result,) = plan.results
-    if call.kernel.elementwise:
-        fits = call.out is None or call.out[:2] == result[:2]
-        return result.shape if fits and result.size >= MIN_ELEMENTS else None
-    x = specs[0] if specs else None
-    if (
-        call.out is None
-        and x
-        and x.size >= MIN_ELEMENTS
-        and reductions.pays(call.op, x.shape, plan.attrs.get("axis", ()))
-    ):
-        return x.shape
-    return None
 
-
-def defer(call: Call, context: Context, operands: list[Any], site: int) -> Sequence[Value] | None:
-    """Add a checked call to the session's chain, which has allowed it; None if it cannot even start a chain."""
-    assert call.fusible is not None
-    chain = context.chain or Chain(context, call)
-    if chain is not context.chain and not chain.admits(call, operands):
-        return None
-    result = chain.add(call, operands, site)
-    context.chain = chain
-    return result
+    def defer(self, context: OpContext, operands: list[Any], site: int) -> Sequence[Value] | None:
+        """The session's chain has allowed the call, but it may be unable even to start one."""
+        chain = context.chain if isinstance(context.chain, Chain) else Chain(context, self)
+        if chain is not context.chain and not chain.admits(self, operands):
+            return None
+        results = chain.add(self, operands, site)
+        context.chain = chain
+        return results
 
 
 def _node_of(operand: object) -> Node | None:
@@ -70,20 +62,20 @@ class Chain:
     another as long as storage that is written is only ever reached through one and the same view.
     """
 
-    def __init__(self, context: Context, first: Call) -> None:
+    def __init__(self, context: OpContext, first: Call) -> None:
         self._context = context
         self._shape = first.fusible
         self._account = context.accounts[first.engine]
-        self._nowhere = Storage(None, self._account, 0)
+        self._nowhere = Storage(Reservation(self._account), _NOTHING, first.engine.allocate(_NOTHING))
         self._nodes: deque[Node] = deque()
-        self._views: defaultdict[Storage, set[_Place]] = defaultdict(set)
+        self._views: defaultdict[Storage, set[tuple[int, Spec]]] = defaultdict(set)
         self._written: set[Storage] = set()
 
     def allows(self, call: Call, operands: Sequence[Any]) -> bool:
         """Whether the chain can go on waiting, because the call will join it or has nothing to do with it."""
         if call.fusible is not None:
             return self.admits(call, operands)
-        if call.writes or not call.is_light or any(map(_node_of, operands)):
+        if call.writes or call.wants_scope or call.charge >= _MIN_ELEMENTS or any(map(_node_of, operands)):
             return False
         return bool(call.plan.views) or not any(getattr(x, "storage", None) in self._written for x in operands)
 
@@ -98,24 +90,14 @@ class Chain:
                 views = {(y.offset, y.spec) for y in inputs if y.storage is x.storage}
                 if len(views.union(self._views.get(x.storage, ()))) > 1:
                     return False
-        return call.out is not None or self._would_fit(call.plan.results[0])
-
-    def _would_fit(self, result: Spec) -> bool:
-        """A result that could never be built fails as it would without fusion, and not only if it is kept."""
-        try:
-            self._account.charge(result.nbytes + HANDLE_BYTES)
-        except OutOfMemory:
-            return False
-        self._account.refund(result.nbytes + HANDLE_BYTES)
-        return True
+        # A result that could never be built fails as it would without fusion, and not only if it is kept.
+        return call.out is not None or call.plan.results[0].nbytes + HANDLE_BYTES <= self._account.room
 
     def add(self, call: Call, operands: list[Any], site: int) -> Sequence[Value]:
-        constants = {
-            position: load(operands[position])
-            for position, (load, spec) in enumerate(zip(call.loaders, call.specs, strict=False))
-            if spec is None or spec.number or spec.weak
-        }
-        node = Node(call, [_node_of(x) or Input(x) if isinstance(x, Value) else x for x in operands], constants, site)
+        for load, spec, x in zip(call.loaders, call.specs, operands, strict=False):
+            if spec and (spec.number or spec.weak):
+                load(x)  # A number that does not fit must fail its own call, and not the chain.
+        node = Node(call, [_node_of(x) or Input(x) if isinstance(x, Value) else x for x in operands], site)
         self._nodes.append(node)
         for x in node.operands:
             if type(x) is Input:
@@ -124,7 +106,7 @@ class Chain:
             self._written.add(node.target.storage)
             return ()
         if call.out is None:
-            value = Deferred(self._nowhere, 0, call.plan.results[0], None)
+            value = Deferred(self._nowhere, 0, call.plan.results[0])
         else:
             value, node.operands[-1].value = operands[-1], None
         value.node, node.value = node, weakref.ref(value)
@@ -145,7 +127,7 @@ class Chain:
         try:
             sweep.run()
         except Exception as error:
-            spoiled = context.spoil(typed(error), self._nodes[0].site)
+            spoiled = context.spoil(error, self._nodes[0].site)
             context.report(spoiled)
             for node in self._nodes:
                 node.result = spoiled
@@ -157,15 +139,12 @@ class Chain:
 
     def _run_one_by_one(self) -> None:
         """Inputs are then freed between the ops, which may just fit, and each op can fail on its own."""
-        context = self._context
-        context.fuses = False
         while self._nodes:
             node = self._nodes.popleft()
             operands = [x.result if type(x) is Node else x for x in node.operands]
             node.operands.clear()
-            result: Any = (*node.call.run(context, operands, node.site), operands[-1])[0]
+            result: Any = (*node.call.run(self._context, operands, node.site, may_defer=False), operands[-1])[0]
             node.result = result
             if (value := node.held) is not None:
                 value.become(result)
             del operands, result, value
-        context.fuses = True

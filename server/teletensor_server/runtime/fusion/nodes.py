@@ -1,21 +1,17 @@
 """A call that has been put off, and the value that stands for its result until it runs."""
 
-from __future__ import annotations
-
 import weakref
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from teletensor_server.memory.values import Result, Spoiled, Value
-
-if TYPE_CHECKING:
-    from teletensor_server.runtime.call import Call
+from teletensor_server.runtime.call import Call
 
 
 class Deferred(Value):
     """It has its spec, but no storage of its own while it has a `node`."""
 
     __slots__ = ("node", "spoiled")
-    node: Node | None
+    node: "Node | None"
     spoiled: Spoiled
 
     def become(self, result: Result) -> None:
@@ -23,7 +19,7 @@ class Deferred(Value):
         if isinstance(result, Spoiled):
             self.spec, self.spoiled = None, result  # type: ignore[assignment]
         else:
-            self.storage, self.array = result.storage, result.array
+            self.storage, self.spec = result.storage, result.spec
 
 
 class Input(Value):
@@ -32,24 +28,22 @@ class Input(Value):
     __slots__ = ("_original",)
 
     def __init__(self, value: Value) -> None:
-        super().__init__(value.storage, value.offset, value.spec, value.array)
+        super().__init__(value.storage, value.offset, value.spec)
         self._original = weakref.ref(value)
 
     @property
     def is_dead(self) -> bool:
         """Whether nothing outside the chain can reach its storage any more."""
-        return self._original() is None and not self.storage.viewed and self.storage.guard is None
+        return self._original() is None and self.storage.views is None and self.storage.lock is None
 
 
 class Node:
-    __slots__ = ("call", "constants", "operands", "result", "site", "value")
+    __slots__ = ("call", "operands", "result", "site", "value")
 
-    def __init__(self, call: Call, operands: list[Any], constants: dict[int, Any], site: int) -> None:
+    def __init__(self, call: Call, operands: list[Any], site: int) -> None:
         self.call = call
         self.operands = operands
         """Earlier nodes, inputs, numbers and None. The tensor for `out` comes last."""
-        self.constants = constants
-        """What the kernel gets for the numbers, by position."""
         self.site = site
         self.value: weakref.ref[Deferred] | None = None
         self.result: Result | None = None

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,13 +11,13 @@ import numpy as np
 from teletensor_protocol.dtypes import DType
 from teletensor_protocol.spec import Shape, Spec
 from teletensor_server.engines.base import Array
-from teletensor_server.memory.accounts import Account
-from teletensor_server.memory.locks import Guard, hold_all
-from teletensor_server.memory.values import Storage, Value, allocate
+from teletensor_server.memory.accounts import Account, Reservation
+from teletensor_server.memory.values import Value, allocate
+from teletensor_server.memory.writes import Access, Loader, locked
 from teletensor_server.runtime.fusion.blocks import BLOCK, Blocks, share
 from teletensor_server.runtime.fusion.nodes import Input, Node
 from teletensor_server.runtime.fusion.reductions import Reduction
-from teletensor_server.runtime.operands import Loader, converter
+from teletensor_server.runtime.operands import converter
 
 _MIN_WORK_FOR_THREADS = 2**20
 """Elements times ops. Below this, waking a thread takes longer than the work."""
@@ -34,7 +36,7 @@ class _Step(NamedTuple):
 class Sweep:
     """Building one allocates all that it needs, and may fail. Only `run` changes anything.
 
-    Steps find their operands in numbered slots: a block of a whole array, a temporary, or a constant.
+    Steps find their operands in numbered slots: a block of a whole array, a temporary, or a scalar.
     """
 
     def __init__(self, nodes: Sequence[Node], account: Account, threads: int) -> None:
@@ -42,10 +44,10 @@ class Sweep:
         assert shape is not None
         self._account = account
         self._blocks = Blocks(shape)
-        self._slots: list[Any] = []
-        self._whole: list[tuple[int, Array]] = []
+        self._slots = count()
+        self._whole: dict[int, Value] = {}
         self._temporaries: list[tuple[int, DType]] = []
-        self._scalars: list[tuple[int, Loader, Input]] = []
+        self._scalars: list[tuple[int, Loader, Any]] = []
         self._results: dict[Node, Value] = {}
         self._places: dict[object, int] = {}
         self._free: list[tuple[int, DType]] = []
@@ -58,44 +60,34 @@ class Sweep:
         self._threads = threads if math.prod(shape) * len(nodes) >= _MIN_WORK_FOR_THREADS else 1
         itemsize = max((spec.dtype.itemsize for node in nodes for spec in node.call.plan.results), default=0)
         blocks = sum(dtype.itemsize for _, dtype in self._temporaries) + _KERNEL_SCRATCH_BLOCKS * itemsize
-        self._scratch = Storage(None, account, 0)
-        account.charge(self._threads * BLOCK * blocks)
-        self._scratch.charged = self._threads * BLOCK * blocks
+        self._scratch = Reservation(account, self._threads * BLOCK * blocks)
 
-    def _slot(self, constant: object = None) -> int:
-        self._slots.append(constant)
-        return len(self._slots) - 1
-
-    def _slot_for_whole(self, array: Array) -> int:
-        shape = self._blocks.shape
-        self._whole.append((self._slot(), array if array.shape == shape else np.broadcast_to(array, shape)))
-        return self._whole[-1][0]
+    def _slot_for_whole(self, value: Value) -> int:
+        self._whole[slot := next(self._slots)] = value
+        return slot
 
     def _slot_for(self, x: Node | Input) -> int:
         key = x if type(x) is Node else (_identity(x), x.offset, x.spec)  # type: ignore[union-attr]
         if key not in self._places:
             assert isinstance(x, Input)
-            self._places[key] = self._slot_for_whole(x.array)
+            self._places[key] = self._slot_for_whole(x)
         return self._places[key]
 
     def _step(self, node: Node) -> _Step:
         call, operands = node.call, []
         converters: list[Loader | None] = [None] * len(call.loaders)
         for position, (x, spec) in enumerate(zip(node.sources, call.specs, strict=False)):
-            if position in node.constants:
-                operands.append(self._slot(node.constants[position]))
-            elif type(x) is Input and not x.spec.shape:
-                operands.append(self._slot())
+            if spec is None or not spec.shape:
+                operands.append(next(self._slots))
                 self._scalars.append((operands[-1], call.loaders[position], x))
             else:
-                assert spec is not None
                 operands.append(self._slot_for(x))
                 converters[position] = converter(spec.dtype, call.plan.cast(position), call.kernel.widen, call.engine)
         self._release(node)
         (spec,), used = call.plan.results, converters if any(converters) else None
         if not call.kernel.elementwise:
             result = self._results[node] = allocate(self._account, spec)
-            reduction = Reduction(call.op, self._blocks, call.plan.attrs["axis"], result.array)
+            reduction = Reduction(call.op, self._blocks, call.plan.attrs["axis"], result.read())
             return _Step(None, operands, used, 0, False, reduction)
         self._places[node] = out = self._destination(node, spec)
         return _Step(call.function, operands, used, out, call.takes_out, None)
@@ -115,7 +107,7 @@ class Sweep:
         if node.held is None:
             entry = next((entry for entry in self._free if entry[1] == spec.dtype), None)
             if entry is None:
-                self._temporaries.append((self._slot(), spec.dtype))
+                self._temporaries.append((next(self._slots), spec.dtype))
                 return self._temporaries[-1][0]
             self._free.remove(entry)
             return entry[0]
@@ -123,26 +115,27 @@ class Sweep:
         if spare is not None:
             self._spare.remove(spare)
         result = self._results[node] = allocate(self._account, spec) if spare is None else spare
-        return self._slot_for_whole(result.array)
+        return self._slot_for_whole(result)
 
     def run(self) -> None:
-        guards: dict[Any, bool] = {x.storage.guard: False for x in self._inputs}
-        guards.update({x.storage.guard: True for x in self._targets})
-        with hold_all({guard: write for guard, write in guards.items() if isinstance(guard, Guard)}):
-            for slot, load, x in self._scalars:
-                self._slots[slot] = load(x)
-            for target in self._targets:
-                target.storage.will_change()
-            if self._steps:
-                share(self._work, self._blocks.strips, self._threads)
+        values, written = list(self._whole.values()), {x.storage for x in self._targets}
+        access = Access([Value.read] * len(values), [i for i, x in enumerate(values) if x.storage in written])
+        if self._steps:
+            with locked(self._inputs, self._targets):
+                access.apply(self._share, values, self._account)
         for step in self._steps:
             if step.reduction is not None:
                 step.reduction.finish()
         for node, result in self._results.items():
             node.result = result
 
-    def _work(self, strips: Iterator[int]) -> None:
-        slots, whole, steps = self._slots.copy(), self._whole, self._steps
+    def _share(self, *arrays: Array) -> None:
+        shape, slots = self._blocks.shape, {slot: load(x) for slot, load, x in self._scalars}
+        whole = [x if x.shape == shape else np.broadcast_to(x, shape) for x in arrays]
+        share(partial(self._work, slots, [*zip(self._whole, whole, strict=True)]), self._blocks.strips, self._threads)
+
+    def _work(self, scalars: dict[int, Any], whole: list[tuple[int, Array]], strips: Iterator[int]) -> None:
+        slots, steps = scalars.copy(), self._steps
         buffers = [(slot, np.empty(BLOCK, dtype)) for slot, dtype in self._temporaries]
         current: Shape = ()
         for strip in strips:

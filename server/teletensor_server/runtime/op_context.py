@@ -1,44 +1,44 @@
-"""What ops may know of the session, or the single request, that they run for."""
+"""What the ops of one session, or of one single request, have in common."""
 
-from __future__ import annotations
-
-import logging
 import math
 import threading
 from collections import deque
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
-import numpy as np
-
-from teletensor_protocol.errors import Cancelled, Error, InternalError, LinAlgError, OutOfMemory, shorten
+from teletensor_protocol.errors import Cancelled, InvalidArgument, quote
 from teletensor_server.config import Config
 from teletensor_server.engines.base import Engine
+from teletensor_server.errors import typed
 from teletensor_server.memory.accounts import Account
-from teletensor_server.memory.values import Spoiled
-
-if TYPE_CHECKING:
-    from teletensor_server.runtime.fusion.chain import Chain
-
-log = logging.getLogger("teletensor")
+from teletensor_server.memory.values import Spoiled, SpoiledOperand
 
 
-class Profile:
+class Pending(Protocol):
+    """Calls that have been put off."""
+
+    def allows(self, call: Any, operands: Sequence[Any]) -> bool: ...
+
+    def run(self) -> None: ...
+
+
+class Profile(dict[str, tuple[int, float]]):
     """The calls of each op, and the seconds in them."""
 
-    def __init__(self) -> None:
-        self.times: dict[str, tuple[int, float]] = {}
-
     def add(self, op: str, seconds: float) -> None:
-        calls, total = self.times.get(op, (0, 0.0))
-        self.times[op] = calls + 1, total + seconds
+        calls, total = self.get(op, (0, 0.0))
+        self[op] = calls + 1, total + seconds
 
 
-class Context:
+class OpContext:
+    """Who pays for the ops, whether they are cancelled, and what they leave behind besides their results."""
+
     def __init__(self, user: str, accounts: Mapping[Engine, Account], config: Config) -> None:
         self.user = user
         self.config = config
         self.accounts = accounts
+        self.host_account = min(accounts.values(), key=lambda account: not account.engine.on_host)
+        """Pays for what is no tensor. It is on a device in the host's memory, if the server has one."""
         self.cancelled = False
         """Set from another thread. Ops are skipped while it holds."""
         self.unreported: Spoiled | None = None
@@ -46,13 +46,19 @@ class Context:
         self.state: dict[Any, Any] = {}
         """What kernels keep from call to call, such as a random generator."""
         self.profile: Profile | None = None
-        self.fuses = False
-        """Whether calls may be put off. Whoever sets it must `settle` before touching any values."""
-        self.chain: Chain | None = None
+        self.chain: Pending | None = None
+        """Whoever touches values other than through a call must `settle` it first."""
         self._latest: Spoiled | None = None
         self._cancelling = threading.Lock()
         self._markers: set[float] = set()
         self._passed: deque[int] = deque(maxlen=256)
+
+    def account(self, device: str) -> Account:
+        """That on the device of this name; on the default one for an empty name."""
+        for engine, account in self.accounts.items():
+            if device in ("", engine.name):
+                return account
+        raise InvalidArgument(f"this server has no device {quote(device)}; it has {', '.join(self.config.devices)}")
 
     def cancel(self, marker: float = math.inf) -> None:
         """Skip ops until the stream reaches `marker`, unless it has already. The default is for good."""
@@ -73,9 +79,11 @@ class Context:
         if chain is not None:
             chain.run()
 
-    def spoil(self, error: Error, site: int) -> Spoiled:
+    def spoil(self, failure: Exception, site: int) -> Spoiled:
         """A loop that keeps failing shares one record, since spoiled handles cannot be charged for."""
-        latest = self._latest
+        if isinstance(failure, SpoiledOperand):
+            return failure.spoiled
+        error, latest = typed(failure), self._latest
         if latest is None or (latest.site, latest.message) != (site, str(error)):
             self._latest = latest = Spoiled(error, site)
         return latest
@@ -83,17 +91,3 @@ class Context:
     def report(self, spoiled: Spoiled) -> None:
         if self.unreported is None and spoiled.reason != Cancelled.reason:
             self.unreported = spoiled
-
-
-def typed(error: Exception, engine: Engine | None = None) -> Error:
-    """The error that a client is to see. Anything unforeseen is the server's own fault, and is logged."""
-    if isinstance(error, Error):
-        return error
-    if isinstance(error, MemoryError):
-        return OutOfMemory("the machine has run out of memory")
-    if isinstance(error, np.linalg.LinAlgError):
-        return LinAlgError(str(error))
-    if explained := engine and engine.explain(error):
-        return explained
-    log.error("unexpected failure", exc_info=error)
-    return InternalError(f"unexpected {type(error).__name__} in the server: {shorten(str(error), 500)}")

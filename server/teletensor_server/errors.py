@@ -1,0 +1,24 @@
+"""Turns any exception into an error that a client may see."""
+
+import logging
+from collections.abc import Callable
+
+import numpy as np
+
+from teletensor_protocol.errors import Error, InternalError, LinAlgError, OutOfMemory, shorten
+
+log = logging.getLogger("teletensor")
+
+
+def typed(error: Exception, explain: Callable[[Exception], Error | None] | None = None) -> Error:
+    """`explain` knows a library's own errors. Anything unforeseen is the server's fault, and is logged."""
+    if isinstance(error, Error):
+        return error
+    if isinstance(error, MemoryError):
+        return OutOfMemory("the machine has run out of memory")
+    if isinstance(error, np.linalg.LinAlgError):
+        return LinAlgError(str(error))
+    if explain and (explained := explain(error)):
+        return explained
+    log.error("unexpected failure", exc_info=error)
+    return InternalError(f"unexpected {type(error).__name__} in the server: {shorten(str(error), 500)}")

@@ -1,0 +1,159 @@
+"""The worker's door. Bytes and messages go in and come out, and never a tensor."""
+
+import heapq
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import closing
+from importlib.metadata import version
+from typing import TypeAlias
+from weakref import WeakValueDictionary
+
+import teletensor_server.kernels  # noqa: F401  Importing them registers them.
+from teletensor_protocol import codec, dtypes, limits
+from teletensor_protocol.errors import InvalidArgument
+from teletensor_protocol.spec import Spec
+from teletensor_protocol.v1 import service_pb2 as pb
+from teletensor_protocol.v1.admin_pb2 import HeldTensor, UserUsage
+from teletensor_server.config import Config
+from teletensor_server.engines import open_engine
+from teletensor_server.memory import malloc, values
+from teletensor_server.memory.accounts import Ledger
+from teletensor_server.memory.transfers import Inbound, Snapshot
+from teletensor_server.memory.windows import Windows
+from teletensor_server.names.data_folder import DataFolder
+from teletensor_server.names.durable_store import DurableStore
+from teletensor_server.names.store import Store, check_name
+from teletensor_server.runtime.id_table import IdTable
+from teletensor_server.runtime.op_context import OpContext
+from teletensor_server.worker.execute import execute
+from teletensor_server.worker.inline import InlineReply
+from teletensor_server.worker.session import WorkerSession
+
+_DEFAULT_MEMORY_SHARE = 0.8
+_MAX_PAGE = 1000
+_LARGEST = 10
+
+OnEnd: TypeAlias = Callable[[Callable[[], None]], object]
+"""Takes a function to call when the request ends, however it does."""
+
+
+class Worker:
+    """Holds the devices, their memory and the names. Most methods are calls that service.proto specifies."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._version = version("teletensor")
+        folder = None if config.data_dir is None else DataFolder(config.data_dir)
+        engines = [open_engine(name, config.threads) for name in config.devices]
+        memory = {engine: config.memory_limit or int(engine.total_memory * _DEFAULT_MEMORY_SHARE) for engine in engines}
+        self._ledger = Ledger(memory, config.user_memory_limit)
+        malloc.trim_in_background(self._ledger)
+        self._store = Store() if folder is None else DurableStore(folder, self._ledger)
+        self._windows = Windows()
+        self._tables: WeakValueDictionary[str, IdTable] = WeakValueDictionary()
+
+    def _context(self, user: str) -> OpContext:
+        return OpContext(user, self._ledger.accounts(user), self._config)
+
+    def open_session(self, user: str, id: str) -> WorkerSession:
+        context = self._context(user)
+        self._tables[id] = table = IdTable(context.host_account)
+        return WorkerSession(context, table, self._store, self._windows)
+
+    def put(self, user: str, request: pb.PutTensorRequest) -> pb.PutTensorResponse:
+        check_name(request.name)
+        if not request.HasField("tensor"):
+            raise InvalidArgument("the request has no tensor")
+        value = values.from_host(self._context(user).account(request.device), codec.decode_tensor(request.tensor))
+        self._store.bind(user, request.name, value, shared=request.shared)
+        return pb.PutTensorResponse(info=value.describe(request.name, shared=request.shared))
+
+    def get(self, user: str, request: pb.GetTensorRequest) -> pb.GetTensorResponse:
+        value = self._store.find(user, request.name, request.owner).value
+        return pb.GetTensorResponse(tensor=InlineReply(request.max_reply_bytes, raw=request.raw).encode(value))
+
+    def page(self, user: str, request: pb.ListTensorsRequest) -> pb.ListTensorsResponse:
+        size = min(request.page_size or _MAX_PAGE, _MAX_PAGE)
+        infos, token = self._store.page(user, request.owner, request.prefix, request.page_token, size)
+        return pb.ListTensorsResponse(tensors=infos, next_page_token=token)
+
+    def delete(self, user: str, name: str) -> None:
+        self._store.delete(user, name)
+
+    def execute(self, user: str, request: pb.ExecuteRequest, on_end: OnEnd) -> pb.ExecuteResponse:
+        context = self._context(user)
+        on_end(context.cancel)
+        return execute(self._store, context, request)
+
+    def upload(self, user: str, header: pb.UploadHeader, chunks: Iterable[memoryview]) -> pb.UploadResponse:
+        check_name(header.name)
+        spec = Spec.new(header.shape, dtypes.from_wire(header.data_type))
+        with closing(Inbound(self._context(user).account(header.device), spec)) as inbound:
+            inbound.fill(chunks)
+            value = inbound.finish()
+        self._store.bind(user, header.name, value, shared=header.shared)
+        return pb.UploadResponse(info=value.describe(header.name, shared=header.shared))
+
+    def download(self, user: str, request: pb.DownloadRequest, on_end: OnEnd) -> Iterator[pb.DownloadResponse | bytes]:
+        value, shared = self._store.find(user, request.name, request.owner)
+        snapshot = Snapshot(value, self._ledger.accounts(user)[value.storage.engine])
+        snapshot.info = value.describe(request.name, shared=shared)
+        on_end(snapshot.close)
+        return snapshot.messages(0)
+
+    def usage(self, user: str | None = None) -> list[UserUsage]:
+        """The memory and the names of one user, or of each."""
+        return [
+            UserUsage(
+                user=user,
+                memory_bytes={engine.name: account.used for engine, account in self._ledger.accounts(user).items()},
+                names=self._store.count(user),
+            )
+            for user in (sorted(self._ledger.users.copy()) if user is None else [user])
+        ]
+
+    def largest(self, users: Collection[str], sessions: Iterable[tuple[str, str]]) -> list[HeldTensor]:
+        """Each storage once: by its name, or else as the largest handle of the sessions, given by user and id."""
+        held: dict[values.Storage, tuple[values.Value, str, str, str]] = {}
+        for user, id in sessions:
+            for value in self._tables[id].tensors():
+                seen = held.get(value.storage)
+                if seen is None or value.spec.size > seen[0].spec.size:
+                    held[value.storage] = value, user, id, ""
+        for user in users:
+            named = ((binding.value, binding.label.name) for binding in self._store.bindings(user))
+            held.update({value.storage: (value, user, "", name) for value, name in named if value})
+        return [
+            HeldTensor(user=user, session=id, info=value.describe(name), memory_bytes=value.storage.spec.nbytes)
+            for value, user, id, name in heapq.nlargest(_LARGEST, held.values(), lambda x: x[0].storage.spec.nbytes)
+        ]
+
+    def stop(self) -> None:
+        self._store.close()
+
+    def describe(self, user: str = "") -> pb.GetServerInfoResponse:
+        devices = [
+            pb.DeviceInfo(
+                name=engine.name,
+                engine=f"{engine.library} {engine.version}",
+                data_types=map(dtypes.to_wire, engine.dtypes),
+                memory_limit_bytes=int(pool.limit),
+                memory_used_bytes=pool.used,
+            )
+            for engine, pool in self._ledger.devices.items()
+        ]
+        stated = pb.Limits(
+            max_rank=limits.MAX_RANK,
+            max_elements=limits.MAX_ELEMENTS,
+            max_message_bytes=limits.MAX_MESSAGE_BYTES,
+            default_reply_bytes=limits.DEFAULT_REPLY_BYTES,
+            max_operands=limits.MAX_OPERANDS,
+            max_program_ops=limits.MAX_PROGRAM_OPS,
+            max_loop_depth=limits.MAX_LOOP_DEPTH,
+            max_name_bytes=limits.MAX_NAME_BYTES,
+            max_sessions=self._config.max_sessions,
+            max_lease_seconds=self._config.max_lease,
+            user_memory_limit_bytes=self._config.user_memory_limit,
+        )
+        return pb.GetServerInfoResponse(
+            version=self._version, devices=devices, limits=stated, user=user, threads=self._config.threads
+        )
