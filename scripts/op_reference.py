@@ -50,7 +50,7 @@ def functions(module: ModuleType) -> dict[str, Callable[..., Any]]:
     return {
         name: member
         for name, member in sorted(vars(module).items())
-        if inspect.isfunction(member) and not name.startswith("_") and member.__module__.startswith("teletensor.")
+        if inspect.isfunction(member) and not name.startswith("_") and member.__module__.startswith("teletensor")
     }
 
 

@@ -5,6 +5,7 @@ They read `SCIPY_ARRAY_API` when they are imported, so each check runs in a work
 
 import contextlib
 import multiprocessing
+import re
 import subprocess
 import sys
 import warnings
@@ -213,3 +214,17 @@ def test_pca_example(server, tmp_path):
     assert size == 20_000 * 64 * 8
     assert received < size / 1000
     assert picture.read_bytes().startswith(b"\x89PNG")
+
+
+def failure_inside_scipy(session):
+    import scipy.special
+
+    spoiled, line = scipy.special.softmax(tt.broadcast_to(tt.ones(1), (2**30,))), sys._getframe().f_lineno
+    with pytest.raises(MemoryError) as caught:
+        spoiled[0].item()
+    return str(caught.value), line
+
+
+def test_an_error_names_the_users_line_and_then_the_librarys(check):
+    message, line = check(failure_inside_scipy)
+    assert re.search(rf"\(issued at {re.escape(__file__)}, line {line}, through \S+scipy\S+, line \d+\)$", message)

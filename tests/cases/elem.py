@@ -2,7 +2,7 @@ import numpy as np
 from scipy.special import expit
 
 import teletensor as tt
-from teletensor._dispatch import apply
+from teletensor._core.dispatch import apply
 from teletensor_protocol.ops.elem import ELEMWISE
 from tests.cases.special import in_floats
 from tests.support.cases import Args, Case, floats, ints

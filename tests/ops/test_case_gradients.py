@@ -6,7 +6,7 @@ import pytest
 import teletensor as tt
 from tests.cases import TABLE
 from tests.support.cases import floats
-from tests.support.compare import leaves
+from tests.support.compare import assert_same, leaves
 
 STEP = 1e-6
 
@@ -70,13 +70,17 @@ def directions(variables):
 def test_gradient(case):
     for sample in differentiable(case):
         variables = [array for array in sample.arrays if array.dtype == np.float64]
-        gradients = tt.grad(as_scalar(case.function, sample, tt))(variables)
+        scalar = as_scalar(case.function, sample, tt)
+        gradients = tt.grad(scalar)(variables)
         reference = as_scalar(case.reference, sample, np)
         for moved, direction, ahead, behind in directions(variables):
             assert gradients[moved].shape == direction.shape
             slope = (reference(ahead) - reference(behind)) / (2 * STEP)
             ours = np.sum(gradients[moved].numpy() * direction)
             assert ours == pytest.approx(slope, rel=1e-5, abs=1e-6), f"array {moved} of {sample}"
+            if len(variables) > 1:  # The tape then keeps only what this one gradient needs.
+                alone = tt.grad(lambda *xs, f=scalar: f(xs), moved)(*map(tt.asarray, variables))
+                assert_same(alone, gradients[moved])
 
 
 @cases("gradient", "second_gradient")

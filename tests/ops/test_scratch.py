@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import teletensor as tt
-from teletensor._dispatch import spec_of
+from teletensor._core.dispatch import spec_of
 from teletensor_protocol.errors import OutOfMemory
 from teletensor_protocol.spec import permuted_view
 from teletensor_server.config import Config

@@ -81,7 +81,7 @@ def test_indexing_in_a_loop_declares_nothing_new(cpu):
 
 
 def test_ever_new_shapes_do_not_fill_the_table_of_signatures(far_server, monkeypatch):
-    monkeypatch.setattr("teletensor._signatures._MAX_WEIGHT", 64 * 50)
+    monkeypatch.setattr("teletensor._core.signatures._MAX_WEIGHT", 64 * 50)
     with far_server.connect() as session:
         for length in range(1, 600):
             total = tt.sum(tt.ones(length))

@@ -12,7 +12,7 @@ from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
 import teletensor as tt
-from teletensor._dispatch import apply
+from teletensor._core.dispatch import apply
 from teletensor_protocol import ops
 from teletensor_protocol.v1 import admin_pb2, admin_pb2_grpc
 from teletensor_protocol.v1 import service_pb2 as pb

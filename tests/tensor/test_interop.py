@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import teletensor as tt
-from teletensor import _interop, _numpy_functions
+from teletensor._interop import numpy_functions, numpy_protocols
 from tests.support.cases import floats, ints
 from tests.support.compare import assert_same, leaves
 
@@ -18,7 +18,7 @@ def waits_of(session, function, *args):
     return function(*args), session.stats().round_trips - before
 
 
-@pytest.mark.parametrize("ufunc", _numpy_functions.ufuncs(), ids=lambda ufunc: ufunc.__name__)
+@pytest.mark.parametrize("ufunc", numpy_functions.UFUNCS, ids=lambda ufunc: ufunc.__name__)
 def test_ufuncs_stay_remote(cpu, ufunc):
     host = X + (ufunc is np.acosh) if any(types[0] == "d" for types in ufunc.types) else ints(3, 3, low=0)
     others = [host.T] * (ufunc.nin - 1)
@@ -86,11 +86,11 @@ CALLS = {
 """Those that are not here take one tensor."""
 
 
-@pytest.mark.parametrize("function", _numpy_functions.functions(), ids=lambda function: function.__name__)
+@pytest.mark.parametrize("function", numpy_functions.FUNCTIONS, ids=lambda function: function.__name__)
 def test_functions_stay_remote(cpu, function, monkeypatch):
     call = CALLS.get(function, lambda f, x: f(x))
     with monkeypatch.context() as patch:
-        patch.delattr(_interop, "export_array")
+        patch.delattr(numpy_protocols, "export_array")
         ours = call(function, tt.asarray(X))
     for actual, expected in zip(leaves(ours), leaves(call(function, X)), strict=True):
         if isinstance(actual, tt.Tensor):
@@ -104,7 +104,7 @@ def test_the_manual_lists_what_stays_remote():
     rows = re.findall(r"^\| (ufuncs|`numpy[.\w]*`) \| (.*) \|$", manual, re.MULTILINE)
     modules = {"`numpy.linalg`": np.linalg, "`numpy.fft`": np.fft}
     listed = {getattr(modules.get(row, np), name) for row, names in rows for name in re.findall(r"`(\w+)`", names)}
-    assert listed == {*_numpy_functions.ufuncs(), *_numpy_functions.functions()}
+    assert listed == {*numpy_functions.UFUNCS, *numpy_functions.FUNCTIONS}
 
 
 def test_operators_with_numpy_on_the_left_stay_remote(cpu):
@@ -218,7 +218,7 @@ def test_dlpack_with_pytorch(cpu):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("download", [np.asarray, np.ptp])
 def test_a_large_implicit_download_warns_once(cpu, monkeypatch, download):
-    monkeypatch.setattr(_interop, "_warned_of_download", False)
+    monkeypatch.setattr(numpy_protocols, "_warned_of_download", False)
     x = tt.zeros(16 * 2**20 + 1, tt.int8)
     download(x[1:])
     x.numpy()

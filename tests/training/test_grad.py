@@ -147,7 +147,7 @@ def test_a_long_tape_needs_no_recursion_and_frees_as_it_goes(cpu):
     def fn(x):
         x = probe(x)
         for _ in range(100_000):
-            x = x + 1e-5
+            x = tt.nn.relu(x)
         return probe(x)
 
     assert float(tt.grad(fn)(1.0)) == 1

@@ -7,7 +7,7 @@ import typer
 
 from teletensor._cli.remote import Remote
 from teletensor._cli.tensors import show_values
-from teletensor._host import host_array
+from teletensor._core.host_data import host_array
 from teletensor_protocol import codec
 from teletensor_protocol.codec import HostArray
 from teletensor_protocol.errors import InvalidArgument, quote

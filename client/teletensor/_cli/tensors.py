@@ -8,9 +8,9 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from teletensor import _formats
 from teletensor._cli import output
 from teletensor._cli.remote import Remote
+from teletensor._interop import formats
 from teletensor._wire.transfer import DOWNLOAD, UPLOAD
 from teletensor_protocol import chunks, codec, dtypes
 from teletensor_protocol.codec import HostArray
@@ -39,7 +39,7 @@ def put(
     shared: Annotated[bool, typer.Option("--shared", help="Let other users read it.")] = False,
 ) -> None:
     """Upload a file."""
-    contents = _formats.read(file)
+    contents = formats.read(file)
     arrays = {f"{name}/{key}": x for key, x in contents.items()} if isinstance(contents, dict) else {name: contents}
     with output.progress(name, sum(array.nbytes for array in arrays.values())) as count:
         stored = [
@@ -67,12 +67,12 @@ def get(
         return
     with output.progress(name, total) as count:
         sources = {
-            info.name.removeprefix(f"{name}/"): _formats.Source(
+            info.name.removeprefix(f"{name}/"): formats.Source(
                 dtypes.from_wire(info.data_type), info.size_bytes, partial(_download, remote, info, owner, count)
             )
             for info in found
         }
-        _formats.write(file, sources[name] if found[0].name == name else sources)
+        formats.write(file, sources[name] if found[0].name == name else sources)
     _show(remote, found)
 
 

@@ -5,14 +5,12 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-import teletensor as tt
-from teletensor._autodiff.rules import gradient
-from teletensor._dispatch import Operand, apply
-from teletensor._ops.indexing import write_at
-from teletensor._tensor import Tensor
+import teletensor._ops as xp
+from teletensor._core.dispatch import apply
+from teletensor._core.tensor import Operand, Tensor
+from teletensor._ops.gradients import Sparse, gradient
 from teletensor_protocol import dtypes
 from teletensor_protocol.ops import activations as ops
-from teletensor_protocol.ops.indexing import INCR_SUBTENSOR
 
 
 def relu(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
@@ -20,12 +18,12 @@ def relu(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.RELU, x, out=out)
 
 
-@gradient(ops.RELU)
+@gradient(ops.RELU, keeps="result")
 def _relu_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     return apply(ops.RELU_GRADIENT, g, out)
 
 
-@gradient(ops.RELU_GRADIENT)
+@gradient(ops.RELU_GRADIENT, keeps="out")
 def _relu_second_gradient(gg: Tensor, _: Tensor, g: Tensor, out: Tensor) -> Any:
     return lambda: apply(ops.RELU_GRADIENT, gg, out), None
 
@@ -35,7 +33,7 @@ def sigmoid(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.SIGMOID, x, out=out)
 
 
-@gradient(ops.SIGMOID)
+@gradient(ops.SIGMOID, keeps="result")
 def _sigmoid_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     return g * out * (1 - out)
 
@@ -45,7 +43,7 @@ def swish(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.SWISH, x, out=out)
 
 
-@gradient(ops.SWISH)
+@gradient(ops.SWISH, keeps="x result")
 def _swish_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     gate = sigmoid(x)
     return g * (gate + out * (1 - gate))
@@ -56,20 +54,20 @@ def gelu(x: Operand, /, approximate: bool = False, *, out: Tensor | None = None)
     return apply(ops.GELU, x, approximate=approximate, out=out)
 
 
-@gradient(ops.GELU)
+@gradient(ops.GELU, keeps="x")
 def _gelu_gradient(g: Tensor, out: Tensor, x: Tensor, *, approximate: bool) -> Tensor:
     return apply(ops.GELU_GRADIENT, g, x, approximate=approximate)
 
 
-@gradient(ops.GELU_GRADIENT)
+@gradient(ops.GELU_GRADIENT, keeps="g x")
 def _gelu_second_gradient(gg: Tensor, _: Tensor, g: Tensor, x: Tensor, *, approximate: bool) -> Any:
     def curvature() -> Tensor:
         square = x * x
         if not approximate:
-            return tt.exp(square * -0.5) * (2 - square) / math.sqrt(2 * math.pi)
+            return xp.exp(square * -0.5) * (2 - square) / math.sqrt(2 * math.pi)
         root = math.sqrt(2 / math.pi)
         cubic = root * ops.GELU_CUBIC
-        tanh, slope = tt.tanh(x * (root + cubic * square)), root + 3 * cubic * square
+        tanh, slope = xp.tanh(x * (root + cubic * square)), root + 3 * cubic * square
         return (1 - tanh * tanh) * (slope + 3 * cubic * square - x * tanh * slope * slope)
 
     return lambda: apply(ops.GELU_GRADIENT, gg, x, approximate=approximate), lambda: gg * g * curvature()
@@ -80,7 +78,7 @@ def softmax(x: Operand, /, axis: int = -1) -> Tensor:
     return apply(ops.SOFTMAX, x, axis=axis)
 
 
-@gradient(ops.SOFTMAX)
+@gradient(ops.SOFTMAX, keeps="result")
 def softmax_gradient(g: Tensor, out: Tensor, *_: Tensor, axis: int) -> Tensor:
     return out * (g - (g * out).sum(axis, keepdims=True))
 
@@ -90,9 +88,9 @@ def log_softmax(x: Operand, /, axis: int = -1) -> Tensor:
     return apply(ops.LOG_SOFTMAX, x, axis=axis)
 
 
-@gradient(ops.LOG_SOFTMAX)
+@gradient(ops.LOG_SOFTMAX, keeps="result")
 def _log_softmax_gradient(g: Tensor, out: Tensor, x: Tensor, *, axis: int) -> Tensor:
-    return g - tt.exp(out) * g.sum(axis, keepdims=True)
+    return g - xp.exp(out) * g.sum(axis, keepdims=True)
 
 
 def bias_add(x: Operand, bias: Operand, data_format: str = "NCHW", *, out: Tensor | None = None) -> Tensor:
@@ -115,9 +113,9 @@ def embedding(indices: Operand, weight: Operand, padding_idx: int | None = None)
     return apply(ops.EMBEDDING, indices, weight, padding_idx=padding_idx)
 
 
-@gradient(ops.EMBEDDING, takes_complex=True)
+@gradient(ops.EMBEDDING, keeps="indices", takes_complex=True)
 def _embedding_gradient(g: Tensor, out: Tensor, indices: Any, weight: Tensor, *, padding_idx: int | None) -> Any:
     if padding_idx is not None:
-        padding = tt.equal(tt.asarray(indices, device=g.device), padding_idx % weight.shape[0])
-        g = tt.where(padding[..., None], 0, g)
-    return None, write_at(INCR_SUBTENSOR, tt.zeros_like(weight), indices, g)
+        padding = xp.equal(xp.asarray(indices, device=g.device), padding_idx % weight.shape[0])
+        g = xp.where(padding[..., None], 0, g)
+    return None, Sparse(g, "$2", [indices])

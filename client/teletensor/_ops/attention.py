@@ -2,13 +2,13 @@
 
 from typing import Any
 
-import teletensor as tt
-from teletensor._autodiff.keeping import is_tracked
-from teletensor._autodiff.rules import gradient
-from teletensor._dispatch import Operand, apply, spec_of
+import teletensor._ops as xp
+from teletensor._core.dispatch import apply, spec_of
+from teletensor._core.tensor import Operand, Tensor
+from teletensor._core.tracing import is_tracked
 from teletensor._ops.activations import softmax_gradient
 from teletensor._ops.dropout import dropout
-from teletensor._tensor import Tensor
+from teletensor._ops.gradients import gradient
 from teletensor_protocol.ops import attention as ops
 
 
@@ -41,19 +41,19 @@ def scaled_dot_product_attention(
 def _in_steps(operands: tuple[Operand | None, ...], attrs: dict[str, Any]) -> Tensor:
     """The same as a few ops, so that the tape holds the weights and the dropout's mask."""
     device = next(x.device for x in operands if isinstance(x, Tensor))
-    tensors: list[Any] = [x if x is None or isinstance(x, Tensor) else tt.asarray(x, device=device) for x in operands]
+    tensors: list[Any] = [x if x is None or isinstance(x, Tensor) else xp.asarray(x, device=device) for x in operands]
     ops.ATTENTION.plan(list(map(spec_of, tensors)), attrs, device._dtypes)
     query, key, value, attn_mask = tensors
     if attrs["enable_gqa"]:
-        key, value = (tt.repeat(x, query.shape[-3] // x.shape[-3], axis=-3) for x in (key, value))
+        key, value = (xp.repeat(x, query.shape[-3] // x.shape[-3], axis=-3) for x in (key, value))
     weights = apply(ops.ATTENTION_WEIGHTS, query, key, attn_mask, is_causal=attrs["is_causal"], scale=attrs["scale"])
-    return tt.matmul(dropout(weights, attrs["dropout_p"]) if attrs["dropout_p"] else weights, value)
+    return xp.matmul(dropout(weights, attrs["dropout_p"]) if attrs["dropout_p"] else weights, value)
 
 
-@gradient(ops.ATTENTION_WEIGHTS)
+@gradient(ops.ATTENTION_WEIGHTS, keeps="query key result")
 def _attention_weights_gradient(
     g: Tensor, out: Tensor, query: Tensor, key: Tensor, attn_mask: Any, *, is_causal: bool, scale: float | None
 ) -> Any:
     by_scores = softmax_gradient(g, out, axis=-1)
     factor = ops.default_scale(key.shape[-1]) if scale is None else scale
-    return lambda: by_scores @ key * factor, lambda: tt.matmul(by_scores, query, transpose_x1=True) * factor, by_scores
+    return lambda: by_scores @ key * factor, lambda: xp.matmul(by_scores, query, transpose_x1=True) * factor, by_scores

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import teletensor as tt
-from teletensor._autodiff.rules import gradient
-from teletensor._dispatch import Operand, apply
-from teletensor._tensor import Tensor
+import teletensor._ops as xp
+from teletensor._core.dispatch import apply
+from teletensor._core.tensor import Operand, Tensor
+from teletensor._ops.gradients import gradient
 from teletensor_protocol.ops import blas as ops
 
 
@@ -24,7 +24,7 @@ def axpby(x: Operand, y: Tensor | None = None, *, alpha: Operand = 1, beta: Oper
     return apply(ops.AXPBY, x, y, _unless(1, alpha), _unless(1, beta))
 
 
-@gradient(ops.AXPBY, takes_complex=True)
+@gradient(ops.AXPBY, keeps="others", takes_complex=True)
 def _axpby_gradient(g: Tensor, out: Tensor, x: Any, y: None, alpha: Any, beta: Any) -> Any:
     return lambda: axpby(g, alpha=1 if alpha is None else alpha), None, lambda: g * x
 
@@ -34,7 +34,7 @@ def gemm(a: Operand, b: Operand, c: Tensor | None = None, *, alpha: Operand = 1,
     return apply(ops.GEMM, a, b, c, _unless(1, alpha), _unless(0, beta))
 
 
-@gradient(ops.GEMM, takes_complex=True)
+@gradient(ops.GEMM, keeps="a b alpha", takes_complex=True)
 def _gemm_gradient(g: Tensor, out: Tensor, a: Tensor, b: Tensor, c: None, alpha: Any, beta: Any) -> Any:
     scaled = g if alpha is None else g * alpha
     return (
@@ -90,9 +90,9 @@ def l1(x: Operand) -> Tensor:
     return apply(ops.L1, x)
 
 
-@gradient(ops.L1, takes_complex=True)
+@gradient(ops.L1, keeps="x", takes_complex=True)
 def _l1_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
-    return tt.conj(tt.sign(x)) * (g * (1 / (x.size or 1)))
+    return xp.conj(xp.sign(x)) * (g * (1 / (x.size or 1)))
 
 
 def l2(x: Operand) -> Tensor:
@@ -100,7 +100,7 @@ def l2(x: Operand) -> Tensor:
     return apply(ops.L2, x)
 
 
-@gradient(ops.L2, takes_complex=True)
+@gradient(ops.L2, keeps="x result", takes_complex=True)
 def _l2_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     share = 1 / (x.size or 1)
-    return tt.conj(x) * share / tt.where(out == 0, 1, out) * (g * share)
+    return xp.conj(x) * share / xp.where(out == 0, 1, out) * (g * share)

@@ -1,7 +1,7 @@
 """Functions that ask whether two tensors are equal, or nearly so. The answer is a tensor, so asking does not wait."""
 
-from teletensor._dispatch import Operand, apply
-from teletensor._tensor import Tensor
+from teletensor._core.dispatch import apply
+from teletensor._core.tensor import Operand, Tensor
 from teletensor_protocol.ops import closeness as ops
 
 

@@ -4,11 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias, overload
 
-import teletensor as tt
-from teletensor._autodiff.keeping import apply_keeping, gradient_keeping
-from teletensor._autodiff.rules import gradient
-from teletensor._dispatch import Operand, apply, shape_of
-from teletensor._tensor import Tensor
+import teletensor._ops as xp
+from teletensor._core.dispatch import apply, shape_of
+from teletensor._core.tensor import Operand, Tensor
+from teletensor._ops.gradients import gradient
 from teletensor_protocol.errors import InvalidArgument, quote
 from teletensor_protocol.ops import convolution as ops
 
@@ -47,7 +46,7 @@ def conv2d(
 
 
 # Each of the three ops is linear in both operands, and its gradients are the other two.
-@gradient(ops.CONV2D)
+@gradient(ops.CONV2D, keeps={"x": "weight", "weight": "x"})
 def _conv2d_gradient(g: Tensor, out: Tensor, x: Tensor, weight: Tensor, bias: Any, **attrs: Any) -> Any:
     return (
         lambda: apply(ops.CONV2D_INPUT_GRADIENT, g, weight, shape=x.shape, **attrs),
@@ -56,7 +55,7 @@ def _conv2d_gradient(g: Tensor, out: Tensor, x: Tensor, weight: Tensor, bias: An
     )
 
 
-@gradient(ops.CONV2D_INPUT_GRADIENT)
+@gradient(ops.CONV2D_INPUT_GRADIENT, keeps="others")
 def _conv2d_input_second_gradient(gg: Tensor, _: Tensor, g: Tensor, weight: Tensor, *, shape: Any, **attrs: Any) -> Any:
     return (
         lambda: apply(ops.CONV2D, gg, weight, **attrs),
@@ -64,7 +63,7 @@ def _conv2d_input_second_gradient(gg: Tensor, _: Tensor, g: Tensor, weight: Tens
     )
 
 
-@gradient(ops.CONV2D_WEIGHT_GRADIENT)
+@gradient(ops.CONV2D_WEIGHT_GRADIENT, keeps="others")
 def _conv2d_weight_second_gradient(gg: Tensor, _: Tensor, g: Tensor, x: Tensor, *, shape: Any, **attrs: Any) -> Any:
     return (
         lambda: apply(ops.CONV2D, x, gg, **attrs),
@@ -110,8 +109,8 @@ def max_pool2d(
     With `ceil_mode` a last window may reach past the padding. With `return_indices` there is a second result: the
     place of each largest element in its flattened H × W plane.
     """
-    return apply_keeping(
-        ops.MAX_POOL2D_KEEPING,
+    return apply(
+        ops.MAX_POOL2D,
         x,
         kernel_size=kernel_size,
         stride=stride,
@@ -122,14 +121,14 @@ def max_pool2d(
     )
 
 
-@gradient_keeping(ops.MAX_POOL2D_KEEPING)
+@gradient(ops.MAX_POOL2D_KEEPING)
 def _max_pool2d_gradient(g: Any, _: Any, x: Tensor, *, kept: tuple[Tensor], return_indices: bool, **attrs: Any) -> Any:
-    return (apply(ops.MAX_POOL2D_GRADIENT, g[0] if return_indices else g, *kept, shape=x.shape, **attrs),)
+    return apply(ops.MAX_POOL2D_GRADIENT, g[0] if return_indices else g, *kept, shape=x.shape, **attrs)
 
 
-@gradient(ops.MAX_POOL2D_GRADIENT)
+@gradient(ops.MAX_POOL2D_GRADIENT, keeps="indices")
 def _max_pool2d_second_gradient(gg: Tensor, out: Tensor, g: Tensor, indices: Tensor, **_: Any) -> Tensor:
-    starts = tt.arange(0, gg.size, math.prod(gg.shape[-2:]), device=gg.device)
+    starts = xp.arange(0, gg.size, math.prod(gg.shape[-2:]), device=gg.device)
     return gg.reshape(gg.size)[indices + starts.reshape((*gg.shape[:-2], 1, 1))]
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-import teletensor as tt
-from teletensor._autodiff.rules import gradient
-from teletensor._dispatch import Operand, apply, apply_many
-from teletensor._tensor import Tensor
+import teletensor._ops as xp
+from teletensor._core.dispatch import apply, apply_many
+from teletensor._core.tensor import Operand, Tensor
+from teletensor._ops.gradients import gradient
 from teletensor_protocol.errors import InvalidArgument, quote
 from teletensor_protocol.ops import counting as ops
 
@@ -16,9 +16,9 @@ def bincount(x: Operand, /, weights: Operand | None = None, minlength: int = 0) 
     return apply(ops.BINCOUNT, x, weights, minlength=minlength)
 
 
-@gradient(ops.BINCOUNT)
+@gradient(ops.BINCOUNT, keeps="x")
 def _bincount_gradient(g: Tensor, out: Tensor, x: Tensor, weights: Tensor, **_: Any) -> Any:
-    return None, tt.take(g, tt.astype(x, tt.int64, copy=False))
+    return None, xp.take(g, xp.astype(x, xp.int64, copy=False))
 
 
 def histogram(
@@ -45,7 +45,7 @@ def histogram(
     return counts, edges
 
 
-@gradient(ops.HISTOGRAM)
+@gradient(ops.HISTOGRAM, keeps="x weights result")
 def _histogram_gradient(
     gs: Any, outs: Any, x: Tensor, given: Any, weights: Any, low: Any, high: Any, *, bins: int, density: bool
 ) -> Any:
@@ -54,22 +54,22 @@ def _histogram_gradient(
     widths = edges[1:] - edges[:-1]
     if density:
         thinning = g * counts / widths
-        by_edges = by_edges + tt.pad(thinning, (0, 1)) - tt.pad(thinning, (1, 0))
+        by_edges = by_edges + xp.pad(thinning, (0, 1)) - xp.pad(thinning, (1, 0))
 
     def by_weights() -> Tensor:
-        slots = tt.searchsorted(edges, x, side="right") - tt.astype(x == edges[-1], tt.int64)
+        slots = xp.searchsorted(edges, x, side="right") - xp.astype(x == edges[-1], xp.int64)
         if not density:
-            return tt.take(tt.pad(g, 1), slots)
-        total = tt.sum(tt.where((slots > 0) & (slots < edges.size), weights, 0))
-        return tt.take(tt.pad(g / widths - tt.sum(g * counts), 1), slots) / total
+            return xp.take(xp.pad(g, 1), slots)
+        total = xp.sum(xp.where((slots > 0) & (slots < edges.size), weights, 0))
+        return xp.take(xp.pad(g / widths - xp.sum(g * counts), 1), slots) / total
 
     if given is not None:
         return None, by_edges, by_weights
-    by_high = tt.sum(by_edges * tt.arange(bins + 1, dtype=tt.float64, device=edges.device)) / bins
-    by_low = tt.sum(by_edges) - by_high
+    by_high = xp.sum(by_edges * xp.arange(bins + 1, dtype=xp.float64, device=edges.device)) / bins
+    by_low = xp.sum(by_edges) - by_high
 
     def by_extremes() -> Tensor:
-        lowest, highest = (tt.astype(x == extreme(x), by_low.dtype) for extreme in (tt.min, tt.max))
-        return lowest * (by_low / tt.sum(lowest)) + highest * (by_high / tt.sum(highest))
+        lowest, highest = (xp.astype(x == extreme(x), by_low.dtype) for extreme in (xp.min, xp.max))
+        return lowest * (by_low / xp.sum(lowest)) + highest * (by_high / xp.sum(highest))
 
     return by_extremes if low is None and isinstance(x, Tensor) and x.size else None, None, by_weights, by_low, by_high

@@ -8,15 +8,15 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-import teletensor as tt
-from teletensor import _interop, _tracing
-from teletensor._autodiff.rules import gradient
-from teletensor._dispatch import Operand, apply, apply_many
-from teletensor._handle import Device
-from teletensor._host import from_host, host_array
+import teletensor._ops as xp
+from teletensor._core import tracing
+from teletensor._core.dispatch import apply, apply_many
+from teletensor._core.handle import Device
+from teletensor._core.host_data import from_host, host_array
+from teletensor._core.session import resolve_device
+from teletensor._core.tensor import DeviceLike, Operand, Tensor
+from teletensor._ops.gradients import gradient
 from teletensor._ops.storage import move
-from teletensor._session import DeviceLike, resolve_device
-from teletensor._tensor import Tensor
 from teletensor_protocol import dtypes
 from teletensor_protocol.errors import InvalidArgument, InvalidType, Overflow, quote
 from teletensor_protocol.limits import MAX_ELEMENTS
@@ -38,14 +38,10 @@ def asarray(
         raise InvalidArgument("host data cannot become a tensor on a server without a copy")
     if isinstance(obj, list | tuple) and (inner := _first_tensor(obj)) is not None:
         place = inner.device if device is None else resolve_device(device, inner.device.session)
-        return tt.stack([asarray(item, wanted, device=place) for item in obj])
+        return xp.stack([asarray(item, wanted, device=place) for item in obj])
     x = from_host(obj, wanted, resolve_device(device))
     # Each run of a recorded program gets its own, which it may overwrite.
-    return x if _tracing.state.recorder is None else apply(COPY, x)
-
-
-# Pickles name this function, and must outlive the private layout of the package.
-asarray.__module__ = "teletensor"
+    return apply(COPY, x) if tracing.is_recording() else x
 
 
 def _first_tensor(items: Sequence[Any]) -> Tensor | None:
@@ -69,13 +65,6 @@ def _from_tensor(x: Tensor, dtype: dtypes.DType, device: DeviceLike, copy: bool 
     if x.dtype not in place._dtypes:
         x = _from_tensor(x, dtype, None, None)
     return _from_tensor(move(x, place), dtype, None, None)
-
-
-def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = None) -> Tensor:
-    """A tensor from any array that offers DLPack. Other libraries' arrays are uploaded, which `copy=False` forbids."""
-    if isinstance(x, Tensor):
-        return asarray(x, device=device, copy=copy)
-    return asarray(_interop.import_dlpack(x, copy), device=device)
 
 
 def zeros(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: DeviceLike = None) -> Tensor:
@@ -178,7 +167,7 @@ def _read(op: Op, size: Any) -> Any:
     if isinstance(size, Tensor | np.generic | np.ndarray):
         if size.size != 1:
             raise InvalidArgument(f"{op.name}: expected one number, not shape {size.shape}")
-        if any(tape.tracks(size) for tape in _tracing.state.tapes):
+        if tracing.is_tracked(size):
             raise InvalidArgument(f"{op.name} has no gradient for its bounds; use linspace, or stop_gradient")
         size = size.item()
     if not isinstance(size, int | float):
@@ -204,7 +193,7 @@ def linspace(
 @gradient(ops.LINSPACE, takes_complex=True)
 def _linspace_gradient(g: Tensor, out: Tensor, start: Any, stop: Any, *, num: int, endpoint: bool, **_: Any) -> Any:
     shares = linspace(0, 1, num, dtype=g.dtype, device=g.device, endpoint=endpoint).reshape(num, *[1] * (g.ndim - 1))
-    return lambda: tt.sum(g * (1 - shares), 0), lambda: tt.sum(g * shares, 0)
+    return lambda: xp.sum(g * (1 - shares), 0), lambda: xp.sum(g * shares, 0)
 
 
 def _diagonal(k: int) -> int:
@@ -256,7 +245,7 @@ def meshgrid(*arrays: Operand, indexing: Literal["xy", "ij"] = "xy") -> tuple[Te
 @gradient(ops.MESHGRID, takes_complex=True)
 def _meshgrid_gradient(g: Any, out: Any, *arrays: Any, indexing: str) -> Any:
     def collapse(grid: Tensor, x: Tensor, axis: int) -> Tensor:
-        return tt.sum(grid, tuple(other for other in range(grid.ndim) if other != axis)).reshape(x.shape)
+        return xp.sum(grid, tuple(other for other in range(grid.ndim) if other != axis)).reshape(x.shape)
 
     grids, axes = g if len(arrays) > 1 else [g], ops.grid_axes(len(arrays), indexing)
     return [partial(collapse, *three) for three in zip(grids, arrays, axes, strict=True)]

@@ -2,13 +2,13 @@
 
 from typing import Literal, NamedTuple
 
-import teletensor as tt
-from teletensor._autodiff.keeping import is_tracked
-from teletensor._autodiff.rules import gradient
-from teletensor._dispatch import Operand, apply, apply_many
+import teletensor._ops as xp
+from teletensor._core.dispatch import apply, apply_many
+from teletensor._core.tensor import Operand, Tensor
+from teletensor._core.tracing import is_tracked
 from teletensor._ops.elementwise.arithmetic import conjugate
+from teletensor._ops.gradients import gradient
 from teletensor._ops.linalg import diagonal_mask, lower_half, onto_lower, solve
-from teletensor._tensor import Tensor
 from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.ops import linalg as ops
 
@@ -37,7 +37,7 @@ def cholesky(x: Operand, /, *, upper: bool = False) -> Tensor:
     return apply(ops.CHOLESKY, x, upper=upper)
 
 
-@gradient(ops.CHOLESKY)
+@gradient(ops.CHOLESKY, keeps="result")
 def _cholesky_gradient(g: Tensor, out: Tensor, x: Tensor, *, upper: bool) -> Tensor:
     g, turned = (g.mT, out) if upper else (g, out.mT)
     lower = onto_lower(solve(turned, solve(turned, lower_half(turned @ g)).mT))
@@ -52,19 +52,19 @@ def eig(x: Operand, /) -> EigResult:
     return EigResult(*apply_many(ops.EIG, x))
 
 
-@gradient(ops.EIG, takes_complex=True)
+@gradient(ops.EIG, keeps="result", takes_complex=True)
 def _eig_gradient(g: tuple[Tensor, Tensor], out: tuple[Tensor, Tensor], x: Tensor) -> Tensor:
     (by_values, by_vectors), (values, vectors) = g, out
     # Each vector is scaled so that its length stays 1, and turned so that its largest element stays real.
-    by_scale = tt.sum(by_vectors * vectors, axis=-2, keepdims=True)
-    largest = tt.arange(x.shape[-1], device=x.device)[:, None] == _largest_rows(vectors)
-    turn = tt.where(largest, 1j * tt.imag(by_scale) / tt.where(largest, vectors, 1), 0)
-    turns = vectors.mT @ (by_vectors - tt.real(by_scale) * tt.conj(vectors) - turn)
+    by_scale = xp.sum(by_vectors * vectors, axis=-2, keepdims=True)
+    largest = xp.arange(x.shape[-1], device=x.device)[:, None] == _largest_rows(vectors)
+    turn = xp.where(largest, 1j * xp.imag(by_scale) / xp.where(largest, vectors, 1), 0)
+    turns = vectors.mT @ (by_vectors - xp.real(by_scale) * xp.conj(vectors) - turn)
     return solve(vectors.mT, _mixing(by_values, turns, _gaps(values), _is_zero(by_vectors)) @ vectors.mT)
 
 
 def _largest_rows(x: Tensor) -> Tensor:
-    return tt.argmax(abs(x), axis=-2, keepdims=True) if x.size else tt.zeros_like(x, tt.int64)
+    return xp.argmax(abs(x), axis=-2, keepdims=True) if x.size else xp.zeros_like(x, xp.int64)
 
 
 def eigvals(x: Operand, /) -> Tensor:
@@ -83,13 +83,13 @@ def eigh(x: Operand, /) -> EigResult:
 
 def _is_zero(g: Tensor) -> Tensor:
     """Marks the matrices that play no part in what is differentiated, so that their singularities do not matter."""
-    return tt.all(g == 0, axis=(-2, -1), keepdims=True)
+    return xp.all(g == 0, axis=(-2, -1), keepdims=True)
 
 
 def _mixing(values: Tensor, turns: Tensor, gaps: Tensor, unused: Tensor) -> Tensor:
     """A gradient in the basis of a decomposition's vectors: `values` on the diagonal, `turns / gaps` off it."""
     on_diagonal = diagonal_mask(gaps)
-    return tt.where(on_diagonal, values[..., None], turns / tt.where(on_diagonal | (unused & (gaps == 0)), 1, gaps))
+    return xp.where(on_diagonal, values[..., None], turns / xp.where(on_diagonal | (unused & (gaps == 0)), 1, gaps))
 
 
 def _gaps(values: Tensor) -> Tensor:
@@ -100,7 +100,7 @@ def _skew(x: Tensor) -> Tensor:
     return x - x.mT
 
 
-@gradient(ops.EIGH)
+@gradient(ops.EIGH, keeps="result")
 def _eigh_gradient(g: tuple[Tensor, Tensor], out: tuple[Tensor, Tensor], x: Tensor) -> Tensor:
     values, vectors = out
     return onto_lower(vectors @ _mixing(g[0], _skew(vectors.mT @ g[1]) / 2, _gaps(values), _is_zero(g[1])) @ vectors.mT)
@@ -111,7 +111,7 @@ def eigvalsh(x: Operand, /) -> Tensor:
     return apply(ops.EIGVALSH, x)
 
 
-@gradient(ops.EIGVALSH)
+@gradient(ops.EIGVALSH, keeps="x")
 def _eigvalsh_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     vectors = eigh(x).eigenvectors
     return onto_lower(vectors * g[..., None, :] @ vectors.mT)
@@ -122,7 +122,7 @@ def qr(x: Operand, /, *, mode: Literal["reduced", "complete"] = "reduced") -> QR
     return QRResult(*apply_many(ops.QR, x, mode=mode))
 
 
-@gradient(ops.QR)
+@gradient(ops.QR, keeps="x result")
 def _qr_gradient(g: tuple[Tensor, Tensor], out: tuple[Tensor, Tensor], x: Tensor, *, mode: str) -> Tensor:
     (gq, gr), (q, r), (rows, columns) = g, out, x.shape[-2:]
     if rows > columns and mode == "complete":
@@ -131,7 +131,7 @@ def _qr_gradient(g: tuple[Tensor, Tensor], out: tuple[Tensor, Tensor], x: Tensor
         return _tall_qr_gradient(gq, gr, q, r)
     # The leading square decides Q, and the rest of R is Qᵀ times the rest of x.
     square = _tall_qr_gradient(gq + x[..., rows:] @ gr[..., rows:].mT, gr[..., :rows], q, r[..., :rows])
-    return tt.concat([square, q @ gr[..., rows:]], axis=-1)
+    return xp.concat([square, q @ gr[..., rows:]], axis=-1)
 
 
 def _tall_qr_gradient(gq: Tensor, gr: Tensor, q: Tensor, r: Tensor) -> Tensor:
@@ -147,7 +147,7 @@ def svd(x: Operand, /, *, full_matrices: bool = True) -> SVDResult:
     return SVDResult(*apply_many(ops.SVD, x, full_matrices=full_matrices))
 
 
-@gradient(ops.SVD)
+@gradient(ops.SVD, keeps="result")
 def _svd_gradient(g: tuple[Tensor, ...], out: tuple[Tensor, ...], x: Tensor, *, full_matrices: bool) -> Tensor:
     (gu, gs, gvh), (u, s, vh), (rows, columns) = g, out, x.shape[-2:]
     if full_matrices and rows != columns:
@@ -157,9 +157,9 @@ def _svd_gradient(g: tuple[Tensor, ...], out: tuple[Tensor, ...], x: Tensor, *, 
     result = u @ _mixing(gs, turns, _gaps(s) * (across + down), _is_zero(gu) & _is_zero(gvh)) @ vh
     # The longer vectors may also turn out of the space that they span.
     if rows > columns:
-        return result + (gu - u @ left) / tt.where(_is_zero(gu) & (across == 0), 1, across) @ vh
+        return result + (gu - u @ left) / xp.where(_is_zero(gu) & (across == 0), 1, across) @ vh
     if rows < columns:
-        return result + u @ ((gvh - right.mT @ vh) / tt.where(_is_zero(gvh) & (down == 0), 1, down))
+        return result + u @ ((gvh - right.mT @ vh) / xp.where(_is_zero(gvh) & (down == 0), 1, down))
     return result
 
 
@@ -168,7 +168,7 @@ def svdvals(x: Operand, /) -> Tensor:
     return apply(ops.SVDVALS, x)
 
 
-@gradient(ops.SVDVALS, takes_complex=True)
+@gradient(ops.SVDVALS, keeps="x", takes_complex=True)
 def _svdvals_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     u, _, vh = svd(x, full_matrices=False)
     return conjugate(u * g[..., None, :] @ vh)

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-import teletensor as tt
-from teletensor._autodiff.rules import gradient
-from teletensor._dispatch import Operand, apply
-from teletensor._tensor import Tensor
+import teletensor._ops as xp
+from teletensor._core.dispatch import apply
+from teletensor._core.tensor import Operand, Tensor
+from teletensor._ops.gradients import gradient
 from teletensor_protocol.errors import Error
 from teletensor_protocol.ops import elem as ops
 
@@ -27,7 +27,7 @@ def fast_tanh(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.FAST_TANH, x, out=out)
 
 
-@gradient(ops.FAST_TANH)
+@gradient(ops.FAST_TANH, keeps="x")
 def _fast_tanh_gradient(g: Tensor, out: Tensor, x: Any) -> Any:
     return fast_tanh_grad(x, g)
 
@@ -37,7 +37,7 @@ def fast_tanh_grad(x: Operand, y: Operand, /, *, out: Tensor | None = None) -> T
     return apply(ops.FAST_TANH_GRAD, x, y, out=out)
 
 
-@gradient(ops.FAST_TANH_GRAD)
+@gradient(ops.FAST_TANH_GRAD, keeps="x y")
 def _fast_tanh_grad_gradient(g: Tensor, out: Tensor, x: Any, y: Any) -> Any:
     def by_x() -> Any:
         inverse = 1 / (3 + x * x)
@@ -51,7 +51,7 @@ def h_swish(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.H_SWISH, x, out=out)
 
 
-@gradient(ops.H_SWISH)
+@gradient(ops.H_SWISH, keeps="x")
 def _h_swish_gradient(g: Tensor, out: Tensor, x: Any) -> Any:
     return h_swish_grad(x, g)
 
@@ -61,9 +61,9 @@ def h_swish_grad(x: Operand, y: Operand, /, *, out: Tensor | None = None) -> Ten
     return apply(ops.H_SWISH_GRAD, x, y, out=out)
 
 
-@gradient(ops.H_SWISH_GRAD)
+@gradient(ops.H_SWISH_GRAD, keeps="x y")
 def _h_swish_grad_gradient(g: Tensor, out: Tensor, x: Any, y: Any) -> Any:
-    return lambda: tt.where(tt.abs(x) > 3, 0, g * y / 3), lambda: h_swish_grad(x, g)
+    return lambda: xp.where(xp.abs(x) > 3, 0, g * y / 3), lambda: h_swish_grad(x, g)
 
 
 def abs_grad(x: Operand, y: Operand, /, *, out: Tensor | None = None) -> Tensor:
@@ -71,7 +71,7 @@ def abs_grad(x: Operand, y: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.ABS_GRAD, x, y, out=out)
 
 
-@gradient(ops.ABS_GRAD)
+@gradient(ops.ABS_GRAD, keeps="x")
 def _abs_grad_gradient(g: Tensor, out: Tensor, x: Any, y: Any) -> Any:
     return None, lambda: abs_grad(x, g)
 
@@ -81,7 +81,7 @@ def switch_gt0(x: Operand, y: Operand, /, *, out: Tensor | None = None) -> Tenso
     return apply(ops.SWITCH_GT0, x, y, out=out)
 
 
-@gradient(ops.SWITCH_GT0)
+@gradient(ops.SWITCH_GT0, keeps="x")
 def _switch_gt0_gradient(g: Tensor, out: Tensor, x: Any, y: Any) -> Any:
     return None, lambda: switch_gt0(x, g)
 
@@ -91,7 +91,7 @@ def sigmoid_grad(x: Operand, y: Operand, /, *, out: Tensor | None = None) -> Ten
     return apply(ops.SIGMOID_GRAD, x, y, out=out)
 
 
-@gradient(ops.SIGMOID_GRAD)
+@gradient(ops.SIGMOID_GRAD, keeps="x y")
 def _sigmoid_grad_gradient(g: Tensor, out: Tensor, x: Any, y: Any) -> Any:
     return lambda: g * y * (1 - 2 * x), lambda: sigmoid_grad(x, g)
 
@@ -101,7 +101,7 @@ def tanh_grad(x: Operand, y: Operand, /, *, out: Tensor | None = None) -> Tensor
     return apply(ops.TANH_GRAD, x, y, out=out)
 
 
-@gradient(ops.TANH_GRAD)
+@gradient(ops.TANH_GRAD, keeps="x y")
 def _tanh_grad_gradient(g: Tensor, out: Tensor, x: Any, y: Any) -> Any:
     return lambda: -2 * g * y * x, lambda: tanh_grad(x, g)
 
@@ -111,7 +111,7 @@ def fuse_add_relu(x: Operand, y: Operand, /, *, out: Tensor | None = None) -> Te
     return apply(ops.FUSE_ADD_RELU, x, y, out=out)
 
 
-@gradient(ops.FUSE_ADD_RELU)
+@gradient(ops.FUSE_ADD_RELU, keeps="result")
 def _fuse_add_relu_gradient(g: Tensor, out: Tensor, x: Any, y: Any) -> Any:
     return (switch_gt0(out, g),) * 2
 
@@ -121,7 +121,7 @@ def fuse_add_sigmoid(x: Operand, y: Operand, /, *, out: Tensor | None = None) ->
     return apply(ops.FUSE_ADD_SIGMOID, x, y, out=out)
 
 
-@gradient(ops.FUSE_ADD_SIGMOID)
+@gradient(ops.FUSE_ADD_SIGMOID, keeps="result")
 def _fuse_add_sigmoid_gradient(g: Tensor, out: Tensor, x: Any, y: Any) -> Any:
     return (sigmoid_grad(out, g),) * 2
 
@@ -131,7 +131,7 @@ def fuse_add_tanh(x: Operand, y: Operand, /, *, out: Tensor | None = None) -> Te
     return apply(ops.FUSE_ADD_TANH, x, y, out=out)
 
 
-@gradient(ops.FUSE_ADD_TANH)
+@gradient(ops.FUSE_ADD_TANH, keeps="result")
 def _fuse_add_tanh_gradient(g: Tensor, out: Tensor, x: Any, y: Any) -> Any:
     return (tanh_grad(out, g),) * 2
 
@@ -141,7 +141,7 @@ def fuse_add_h_swish(x: Operand, y: Operand, /, *, out: Tensor | None = None) ->
     return apply(ops.FUSE_ADD_H_SWISH, x, y, out=out)
 
 
-@gradient(ops.FUSE_ADD_H_SWISH)
+@gradient(ops.FUSE_ADD_H_SWISH, keeps="x y")
 def _fuse_add_h_swish_gradient(g: Tensor, out: Tensor, x: Any, y: Any) -> Any:
     return (h_swish_grad(x + y, g),) * 2
 
@@ -151,7 +151,7 @@ def cond_leq_mov(x: Operand, y: Operand, z: Operand, /, *, out: Tensor | None = 
     return apply(ops.COND_LEQ_MOV, x, y, z, out=out)
 
 
-@gradient(ops.COND_LEQ_MOV)
+@gradient(ops.COND_LEQ_MOV, keeps="x y")
 def _cond_leq_mov_gradient(g: Tensor, out: Tensor, x: Any, y: Any, z: Any) -> Any:
     return None, None, lambda: cond_leq_mov(x, y, g)
 
@@ -161,7 +161,7 @@ def fuse_mul_add3(a: Operand, b: Operand, c: Operand, /, *, out: Tensor | None =
     return apply(ops.FUSE_MUL_ADD3, a, b, c, out=out)
 
 
-@gradient(ops.FUSE_MUL_ADD3)
+@gradient(ops.FUSE_MUL_ADD3, keeps={"a": "b", "b": "a"})
 def _fuse_mul_add3_gradient(g: Tensor, out: Tensor, a: Any, b: Any, c: Any) -> Any:
     return lambda: g * b, lambda: g * a, g
 
@@ -171,7 +171,7 @@ def fuse_mul_add4(a: Operand, b: Operand, c: Operand, d: Operand, /, *, out: Ten
     return apply(ops.FUSE_MUL_ADD4, a, b, c, d, out=out)
 
 
-@gradient(ops.FUSE_MUL_ADD4)
+@gradient(ops.FUSE_MUL_ADD4, keeps="others")
 def _fuse_mul_add4_gradient(g: Tensor, out: Tensor, a: Any, b: Any, c: Any, d: Any) -> Any:
     return lambda: g * b, lambda: g * a, lambda: g * d, lambda: g * c
 

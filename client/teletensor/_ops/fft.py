@@ -6,12 +6,10 @@ from typing import Any, Literal, TypeAlias
 
 from numpy.typing import DTypeLike
 
-import teletensor as tt
-from teletensor._autodiff.rules import gradient
-from teletensor._dispatch import Operand, apply
-from teletensor._ops.reductions import Axes
-from teletensor._session import DeviceLike
-from teletensor._tensor import Tensor
+import teletensor._ops as xp
+from teletensor._core.dispatch import apply
+from teletensor._core.tensor import Axes, DeviceLike, Operand, Tensor
+from teletensor._ops.gradients import gradient
 from teletensor_protocol.index import along
 from teletensor_protocol.op import Op
 from teletensor_protocol.ops import fft as ops
@@ -79,12 +77,12 @@ def _transform_gradient(op: Op, g: Tensor, out: Tensor, x: Tensor, **attrs: Any)
     if real == "output":
         # Each frequency that has a mirror image stood for that too.
         axis, length = axes[-1], lengths[-1]
-        frequency = tt.arange(length // 2 + 1, device=g.device).reshape(-1, *[1] * (g.ndim - 1 - axis))
+        frequency = xp.arange(length // 2 + 1, device=g.device).reshape(-1, *[1] * (g.ndim - 1 - axis))
         g = _cut_or_padded(g, axis, length // 2 + 1)
-        g = tt.where((frequency > 0) & (frequency < (length + 1) // 2), 2 * g, g)
+        g = xp.where((frequency > 0) & (frequency < (length + 1) // 2), 2 * g, g)
     for axis in axes:
         g = _cut_or_padded(g, axis, x.shape[axis])
-    return g if x.dtype.kind == "c" else tt.real(g)
+    return g if x.dtype.kind == "c" else xp.real(g)
 
 
 for _op in ops.TRANSFORMS:
@@ -95,22 +93,22 @@ def _cut_or_padded(x: Tensor, axis: int, length: int) -> Tensor:
     if length <= x.shape[axis]:
         return x[along(axis, slice(length))]
     shape = (*x.shape[:axis], length - x.shape[axis], *x.shape[axis + 1 :])
-    return tt.concat([x, tt.zeros(shape, dtype=x.dtype, device=x.device)], axis=axis)
+    return xp.concat([x, xp.zeros(shape, dtype=x.dtype, device=x.device)], axis=axis)
 
 
 def fftfreq(n: int, /, d: Operand = 1.0, *, dtype: DTypeLike | None = None, device: DeviceLike = None) -> Tensor:
     """The frequencies that `fft` gives for `n` samples taken `d` apart, in cycles per unit of `d`."""
-    return apply(ops.FFTFREQ, d, n=n, dtype=tt.float64 if dtype is None else dtype, device=device)
+    return apply(ops.FFTFREQ, d, n=n, dtype=xp.float64 if dtype is None else dtype, device=device)
 
 
 def rfftfreq(n: int, /, d: Operand = 1.0, *, dtype: DTypeLike | None = None, device: DeviceLike = None) -> Tensor:
     """The frequencies that `rfft` gives for `n` samples taken `d` apart, in cycles per unit of `d`."""
-    return apply(ops.RFFTFREQ, d, n=n, dtype=tt.float64 if dtype is None else dtype, device=device)
+    return apply(ops.RFFTFREQ, d, n=n, dtype=xp.float64 if dtype is None else dtype, device=device)
 
 
-@gradient(ops.FFTFREQ, ops.RFFTFREQ)
+@gradient(ops.FFTFREQ, ops.RFFTFREQ, keeps="d result")
 def _frequencies_gradient(g: Tensor, out: Tensor, d: Tensor, **_: Any) -> Tensor:
-    return -tt.sum(g * out) / d
+    return -xp.sum(g * out) / d
 
 
 def fftshift(x: Operand, /, axes: Axes = None) -> Tensor:

@@ -5,10 +5,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-import teletensor as tt
-from teletensor._dispatch import Operand
+import teletensor._ops as xp
+from teletensor._core.tensor import Operand, Tensor
 from teletensor._ops.indexing import getitem, index_item, slice_steps, write_at
-from teletensor._tensor import Tensor
 from teletensor_protocol import dtypes
 from teletensor_protocol.errors import OutOfRange, quote
 from teletensor_protocol.op import Op
@@ -24,7 +23,7 @@ class Indexer:
     __iter__ = None
 
     def __init__(self, x: Operand, meaning: _Meaning, op: Op | None = None, value: Operand = 0) -> None:
-        self._x = x if isinstance(x, Tensor) else tt.asarray(x, device=value.device if type(value) is Tensor else None)
+        self._x = x if isinstance(x, Tensor) else xp.asarray(x, device=value.device if type(value) is Tensor else None)
         self._meaning = meaning
         self._op = op
         self._value = value
@@ -34,7 +33,7 @@ class Indexer:
         if self._op is not None:
             return write_at(self._op, x, index, self._value)
         picked = getitem(x, index)
-        return tt.copy(picked) if picked._handle.storage is x._handle.storage else picked
+        return xp.copy(picked) if picked._handle.storage is x._handle.storage else picked
 
 
 def set_subtensor(x: Operand, value: Operand) -> Indexer:
@@ -147,10 +146,10 @@ def _picks(x: Tensor, axis: int, item: Any) -> Any:
     if type(item) is slice:
         steps = slice_steps(item, x.shape[axis])
         steps = steps if len(steps) > 1 else range(steps.start, steps.start + len(steps))
-        return tt.arange(steps.start, steps.stop, steps.step, device=x.device)
+        return xp.arange(steps.start, steps.stop, steps.step, device=x.device)
     picks = item if isinstance(item, Tensor) else np.asarray(item)
     if picks.dtype != dtypes.BOOL:
         return picks
     if picks.shape != (x.shape[axis],):
         raise OutOfRange(f"a mask of shape {picks.shape} does not fit an axis of length {x.shape[axis]}")
-    return tt.arange(picks.size, device=x.device)[picks]
+    return xp.arange(picks.size, device=x.device)[picks]

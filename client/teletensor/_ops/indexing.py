@@ -5,47 +5,47 @@ from typing import Any
 
 import numpy as np
 
-import teletensor as tt
-from teletensor._autodiff.rules import gradient
-from teletensor._dispatch import Operand, apply
-from teletensor._host import host_array
-from teletensor._tensor import Tensor
+import teletensor._ops as xp
+from teletensor._core.dispatch import apply
+from teletensor._core.host_data import host_array
+from teletensor._core.tensor import Operand, Tensor
+from teletensor._ops.gradients import Sparse, gradient
 from teletensor_protocol import dtypes
 from teletensor_protocol.codec import HostArray
-from teletensor_protocol.errors import InvalidArgument, InvalidType, OutOfRange, quote
+from teletensor_protocol.errors import Error, InvalidArgument, InvalidType, OutOfRange, quote
 from teletensor_protocol.index import shift_operands
 from teletensor_protocol.op import Op
 from teletensor_protocol.ops import indexing as ops
 
 
-def getitem(x: Tensor, index: Any) -> Tensor:
-    text, operands = encode_index(x, index, first=1)
-    return apply(ops.GETITEM, x, *operands, index=text)
+def getitem(self: Tensor, index: Any) -> Tensor:
+    text, operands = encode_index(self, index, first=1)
+    return apply(ops.GETITEM, self, *operands, index=text)
 
 
-def setitem(x: Tensor, index: Any, value: Operand) -> None:
-    write_at(ops.SETITEM, x, index, value)
+def setitem(self: Tensor, index: Any, value: Operand) -> None:
+    write_at(ops.SETITEM, self, index, value)
 
 
 def write_at(op: Op, x: Tensor, index: Any, value: Operand) -> Tensor:
     """Apply one of the ops that take a tensor, a value and an index."""
     text, operands = encode_index(x, index, first=2)
     if isinstance(value, list | tuple | np.ndarray) and op is not ops.INCR_SUBTENSOR:
-        value = tt.asarray(value, x.dtype, device=x.device)
+        value = xp.asarray(value, x.dtype, device=x.device)
     return apply(op, x, value, *operands, index=text)
 
 
-@gradient(ops.GETITEM, takes_complex=True)
-def _getitem_gradient(g: Tensor, out: Tensor, x: Tensor, *indices: Any, index: str) -> Tensor:
-    return apply(ops.INCR_SUBTENSOR, tt.zeros_like(x), g, *indices, index=shift_operands(index, 1))
+@gradient(ops.GETITEM, keeps="indices", takes_complex=True)
+def _getitem_gradient(g: Tensor, out: Tensor, x: Tensor, *indices: Any, index: str) -> Sparse:
+    return Sparse(g, shift_operands(index, 1), indices)
 
 
-@gradient(ops.INCR_SUBTENSOR, takes_complex=True)
+@gradient(ops.INCR_SUBTENSOR, ops.ADD_AT, keeps="indices", takes_complex=True)
 def _incr_subtensor_gradient(g: Tensor, out: Tensor, x: Tensor, value: Any, *indices: Any, index: str) -> Any:
     return g, lambda: apply(ops.GETITEM, g, *indices, index=shift_operands(index, -1))
 
 
-@gradient(ops.SET_SUBTENSOR, takes_complex=True)
+@gradient(ops.SET_SUBTENSOR, keeps="indices", takes_complex=True)
 def _set_subtensor_gradient(g: Tensor, out: Tensor, x: Tensor, value: Any, *indices: Any, index: str) -> Any:
     def read(source: Tensor) -> Tensor:
         return apply(ops.GETITEM, source, *indices, index=shift_operands(index, -1))
@@ -55,9 +55,9 @@ def _set_subtensor_gradient(g: Tensor, out: Tensor, x: Tensor, value: Any, *indi
         if not any(isinstance(i, Tensor) and i.ndim and i.dtype != dtypes.BOOL for i in indices):
             return picked
         # Of repeated indices only the last one's value got through. Writing numbers shows which that was.
-        numbers = tt.arange(picked.size, device=g.device).reshape(picked.shape)
-        written = apply(ops.SET_SUBTENSOR, tt.zeros_like(g, dtypes.INT64), numbers, *indices, index=index)
-        return tt.where(read(written) == numbers, picked, 0)
+        numbers = xp.arange(picked.size, device=g.device).reshape(picked.shape)
+        written = apply(ops.SET_SUBTENSOR, xp.zeros_like(g, dtypes.INT64), numbers, *indices, index=index)
+        return xp.where(read(written) == numbers, picked, 0)
 
     return lambda: apply(ops.SET_SUBTENSOR, g, 0, *indices, index=index), by_value
 
@@ -86,7 +86,7 @@ def encode_index(x: Tensor, index: Any, first: int) -> tuple[str, list[Any]]:
             if isinstance(item, np.ndarray):
                 if axis < len(shape) and all(map(_picks_something, items)):
                     check_range(item, shape[axis])
-                item = tt.asarray(item, device=x.device)
+                item = xp.asarray(item, device=x.device)
             words.append(f"${first + len(operands)}")
             operands.append(item)
         axis += width
@@ -100,7 +100,7 @@ def index_item(x: Tensor, item: Any) -> Any:
     if item is None or item is ... or type(item) in (int, slice, Tensor):
         return item
     if isinstance(item, list | tuple) and any(isinstance(part, Tensor) for part in item):
-        return tt.asarray(item, device=x.device)
+        return xp.asarray(item, device=x.device)
     if isinstance(item, bool | np.bool | np.ndarray | list | tuple | range) or hasattr(item, "__len__"):
         try:
             array = host_array(item)
@@ -140,7 +140,7 @@ def _width(item: Any) -> int:
 def slice_steps(item: slice, length: int) -> range:
     try:
         return range(length)[item]
-    except tt.Error as error:
+    except Error as error:
         if isinstance(error, InvalidArgument):
             raise InvalidArgument(f"{error}; for a slice whose start is a tensor, use dynamic_slice") from None
         raise

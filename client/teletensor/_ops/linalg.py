@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 from numpy.typing import DTypeLike
 
-import teletensor as tt
-from teletensor._autodiff.rules import gradient
-from teletensor._dispatch import Operand, apply, apply_many
-from teletensor._tensor import Tensor
+import teletensor._ops as xp
+from teletensor._core.dispatch import apply, apply_many
+from teletensor._core.tensor import Operand, Tensor
+from teletensor._ops.gradients import gradient
 from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.ops import linalg as ops
 
@@ -20,12 +20,12 @@ class SlogdetResult(NamedTuple):
 def diagonal_mask(x: Tensor, offset: int = 0) -> Tensor:
     """A bool matrix in the shape of those of `x`, true on one diagonal."""
     rows, columns = x.shape[-2:]
-    return tt.eye(rows, columns, k=max(-rows, min(offset, columns)), dtype=tt.bool, device=x.device)
+    return xp.eye(rows, columns, k=max(-rows, min(offset, columns)), dtype=xp.bool, device=x.device)
 
 
 def lower_half(x: Tensor) -> Tensor:
     """The lower triangle, with the diagonal halved."""
-    return tt.where(diagonal_mask(x), x / 2, tt.tril(x))
+    return xp.where(diagonal_mask(x), x / 2, xp.tril(x))
 
 
 def onto_lower(g: Tensor) -> Tensor:
@@ -38,7 +38,7 @@ def inv(x: Operand, /) -> Tensor:
     return apply(ops.INV, x)
 
 
-@gradient(ops.INV, takes_complex=True)
+@gradient(ops.INV, keeps="result", takes_complex=True)
 def _inv_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     return -(out.mT @ g @ out.mT)
 
@@ -48,7 +48,7 @@ def solve(x1: Operand, x2: Operand, /) -> Tensor:
     return apply(ops.SOLVE, x1, x2)
 
 
-@gradient(ops.SOLVE, takes_complex=True)
+@gradient(ops.SOLVE, keeps="x1 result", takes_complex=True)
 def _solve_gradient(g: Tensor, out: Tensor, x1: Tensor, x2: Tensor) -> Any:
     g, out = (g[..., None], out[..., None]) if x2.ndim == 1 else (g, out)
     by_x2 = solve(x1.mT, g)
@@ -63,7 +63,7 @@ def pinv(x: Operand, /, *, rtol: Operand | None = None) -> Tensor:
     return apply(ops.PINV, x, rtol)
 
 
-@gradient(ops.PINV)
+@gradient(ops.PINV, keeps="x result")
 def _pinv_gradient(g: Tensor, out: Tensor, x: Tensor, rtol: Operand | None) -> Tensor:
     if rtol is not None:
         raise InvalidArgument("pinv has no gradient with rtol, which may cut off part of the matrix; leave it out")
@@ -76,7 +76,7 @@ def spd_inv(a: Operand, /) -> Tensor:
     return apply(ops.SPD_INV, a)
 
 
-@gradient(ops.SPD_INV)
+@gradient(ops.SPD_INV, keeps="result")
 def _spd_inv_gradient(g: Tensor, out: Tensor, a: Tensor) -> Tensor:
     return onto_lower(-(out @ g @ out))
 
@@ -86,7 +86,7 @@ def spd_det(a: Operand, /) -> Tensor:
     return apply(ops.SPD_DET, a)
 
 
-@gradient(ops.SPD_DET)
+@gradient(ops.SPD_DET, keeps="a result")
 def _spd_det_gradient(g: Tensor, out: Tensor, a: Tensor) -> Tensor:
     return onto_lower((g * out)[..., None, None] * spd_inv(a))
 
@@ -96,15 +96,15 @@ def det(x: Operand, /) -> Tensor:
     return apply(ops.DET, x)
 
 
-@gradient(ops.DET, takes_complex=True)
+@gradient(ops.DET, keeps="x", takes_complex=True)
 def _det_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     return g[..., None, None] * apply(ops.COFACTORS, x)
 
 
-@gradient(ops.COFACTORS, takes_complex=True)
+@gradient(ops.COFACTORS, keeps="x result", takes_complex=True)
 def _cofactors_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     inverse = inv(x).mT
-    return tt.sum(g * out, axis=(-2, -1), keepdims=True) * inverse - inverse @ g.mT @ out
+    return xp.sum(g * out, axis=(-2, -1), keepdims=True) * inverse - inverse @ g.mT @ out
 
 
 def slogdet(x: Operand, /) -> SlogdetResult:
@@ -112,7 +112,7 @@ def slogdet(x: Operand, /) -> SlogdetResult:
     return SlogdetResult(*apply_many(ops.SLOGDET, x))
 
 
-@gradient(ops.SLOGDET)
+@gradient(ops.SLOGDET, keeps="x")
 def _slogdet_gradient(g: tuple[Tensor, Tensor], out: tuple[Tensor, Tensor], x: Tensor) -> Tensor:
     return g[1][..., None, None] * inv(x).mT
 
@@ -124,10 +124,10 @@ def matrix_power(x: Operand, n: int, /) -> Tensor:
     return apply(ops.MATRIX_POWER, inv(x) if n < 0 else x, n=abs(n))
 
 
-@gradient(ops.MATRIX_POWER, takes_complex=True)
+@gradient(ops.MATRIX_POWER, keeps="x", takes_complex=True)
 def _matrix_power_gradient(g: Tensor, out: Tensor, x: Tensor, *, n: int) -> Tensor:
     # The corner of this block matrix's power is the sum of the n products that have g in the place of one factor.
-    blocks = tt.concat([tt.concat([x.mT, g], axis=-1), tt.concat([tt.zeros_like(g), x.mT], axis=-1)], axis=-2)
+    blocks = xp.concat([xp.concat([x.mT, g], axis=-1), xp.concat([xp.zeros_like(g), x.mT], axis=-1)], axis=-2)
     return matrix_power(blocks, n)[..., : x.shape[-1], x.shape[-1] :]
 
 
@@ -140,8 +140,8 @@ def diagonal(x: Operand, /, *, offset: int = 0) -> Tensor:
 def _diagonal_gradient(g: Tensor, out: Tensor, x: Tensor, *, offset: int) -> Tensor:
     # A diagonal above the main one starts in row 0, and one below in column 0.
     rest = x.shape[-2 if offset >= 0 else -1] - g.shape[-1]
-    g = tt.concat([g, tt.zeros((*g.shape[:-1], rest), dtype=g.dtype, device=g.device)], axis=-1) if rest else g
-    return tt.where(diagonal_mask(x, offset), g[..., None] if offset >= 0 else g[..., None, :], 0)
+    g = xp.concat([g, xp.zeros((*g.shape[:-1], rest), dtype=g.dtype, device=g.device)], axis=-1) if rest else g
+    return xp.where(diagonal_mask(x, offset), g[..., None] if offset >= 0 else g[..., None, :], 0)
 
 
 def trace(x: Operand, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Tensor:
@@ -151,4 +151,4 @@ def trace(x: Operand, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> 
 
 @gradient(ops.TRACE, takes_complex=True)
 def _trace_gradient(g: Tensor, out: Tensor, x: Tensor, *, offset: int, **_: Any) -> Tensor:
-    return tt.where(diagonal_mask(x, offset), g[..., None, None], 0)
+    return xp.where(diagonal_mask(x, offset), g[..., None, None], 0)

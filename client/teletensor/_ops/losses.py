@@ -2,12 +2,12 @@
 
 from typing import Any, NoReturn
 
-import teletensor as tt
-from teletensor._autodiff.keeping import apply_keeping, gradient_keeping, is_tracked
-from teletensor._autodiff.rules import gradient, piecewise_constant
-from teletensor._dispatch import Operand, apply
+import teletensor._ops as xp
+from teletensor._core.dispatch import apply
+from teletensor._core.tensor import Operand, Tensor
+from teletensor._core.tracing import is_tracked
 from teletensor._ops.activations import log_softmax, one_hot, softmax
-from teletensor._tensor import Tensor
+from teletensor._ops.gradients import gradient, piecewise_constant
 from teletensor_protocol import dtypes
 from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.ops import losses as ops
@@ -19,18 +19,17 @@ def cross_entropy(logits: Operand, target: Operand, *, reduction: str = "mean") 
     `target` holds a class index for each row, or weights in the shape of `logits`. `reduction` is `"mean"` or
     `"sum"` over the rows, or `"none"`.
     """
-    loss: Tensor = apply_keeping(ops.CROSS_ENTROPY_KEEPING, logits, target, reduction=reduction)
-    return loss
+    return apply(ops.CROSS_ENTROPY, logits, target, reduction=reduction)
 
 
 def _as_weights(target: Any, scores: Tensor) -> Tensor:
-    weights = tt.asarray(target, device=scores.device)
+    weights = xp.asarray(target, device=scores.device)
     if weights.shape == scores.shape:
         return weights if dtypes.is_inexact(weights.dtype) else weights.astype(scores.dtype)
     return one_hot(weights.reshape(scores.shape[:-1]), scores.shape[-1], scores.dtype)
 
 
-@gradient_keeping(ops.CROSS_ENTROPY_KEEPING)
+@gradient(ops.CROSS_ENTROPY_KEEPING, keeps="logits target")
 def _cross_entropy_gradient(
     g: Tensor, out: Tensor, logits: Tensor, target: Any, *, kept: tuple[Tensor], reduction: str
 ) -> Any:
@@ -54,14 +53,14 @@ def cross_entropy_fwd(p: Operand, target: Operand) -> Tensor:
     return apply(ops.CROSS_ENTROPY_FWD, p, target)
 
 
-@gradient(ops.CROSS_ENTROPY_FWD)
+@gradient(ops.CROSS_ENTROPY_FWD, keeps="p target result")
 def _cross_entropy_fwd_gradient(g: Tensor, out: Tensor, p: Tensor, target: Any) -> Any:
-    p = tt.astype(p, dtypes.widened(out.dtype), copy=False)
-    weights, floored = _as_weights(target, p), tt.maximum(p, ops.SMALLEST_PROBABILITY)
+    p = xp.astype(p, dtypes.widened(out.dtype), copy=False)
+    weights, floored = _as_weights(target, p), xp.maximum(p, ops.SMALLEST_PROBABILITY)
     scaled = -g[..., None] / weights.sum(-1, keepdims=True)
     return (
-        lambda: tt.where(p < floored, 0, scaled * weights / floored),
-        lambda: scaled * (tt.log(floored) + out[..., None]),
+        lambda: xp.where(p < floored, 0, scaled * weights / floored),
+        lambda: scaled * (xp.log(floored) + out[..., None]),
     )
 
 
@@ -70,7 +69,7 @@ def softmax_cross_entropy_bwd(p: Operand, target: Operand) -> Tensor:
     return apply(ops.SOFTMAX_CROSS_ENTROPY_BWD, p, target)
 
 
-@gradient(ops.SOFTMAX_CROSS_ENTROPY_BWD)
+@gradient(ops.SOFTMAX_CROSS_ENTROPY_BWD, keeps={"target": "target"})
 def _softmax_cross_entropy_bwd_gradient(g: Tensor, out: Tensor, p: Tensor, target: Any) -> Any:
     def by_weights() -> Any:
         total = target.sum(-1, keepdims=True)
@@ -93,15 +92,12 @@ def ctc_loss(
     sequence count. `reduction` is `"mean"` or `"sum"` over N, or `"none"`. A target that no alignment can give has
     the loss +inf and a gradient of zero. There is no second derivative.
     """
-    loss: Tensor = apply_keeping(
-        ops.CTC_LOSS_KEEPING, logits, labels, input_lengths, padding_mask=padding_mask, reduction=reduction
-    )
-    return loss
+    return apply(ops.CTC_LOSS, logits, labels, input_lengths, padding_mask=padding_mask, reduction=reduction)
 
 
-@gradient_keeping(ops.CTC_LOSS_KEEPING)
+@gradient(ops.CTC_LOSS_KEEPING, keeps="logits")
 def _ctc_loss_gradient(g: Tensor, out: Tensor, logits: Tensor, *_: Any, kept: tuple[Tensor], **attrs: Any) -> Any:
-    return (apply(ops.CTC_LOSS_GRADIENT, g[..., None], kept[0], logits),)
+    return apply(ops.CTC_LOSS_GRADIENT, g[..., None], kept[0], logits)
 
 
 @gradient(ops.CTC_LOSS_GRADIENT)

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-import teletensor as tt
-from teletensor._autodiff.rules import gradient
-from teletensor._dispatch import Operand, apply, apply_many
-from teletensor._host import host_array
+import teletensor._ops as xp
+from teletensor._core.dispatch import apply, apply_many
+from teletensor._core.host_data import host_array
+from teletensor._core.tensor import Operand, Tensor
 from teletensor._ops.creation import ShapeLike, asarray
+from teletensor._ops.gradients import gradient
 from teletensor._ops.indexing import write_at
-from teletensor._tensor import Tensor
 from teletensor_protocol import dtypes, spec
 from teletensor_protocol.attributes import Int, Ints
 from teletensor_protocol.errors import Error, InvalidArgument
@@ -160,7 +160,7 @@ def tile(x: Operand, repetitions: ShapeLike, /) -> Tensor:
 def _summed_over(g: Tensor, axis: int, lengths: tuple[int, int], which: int) -> Tensor:
     """Split an axis in two, and sum over one of them. The other axes are merged meanwhile, as the rank is limited."""
     before, after = g.shape[:axis], g.shape[axis + 1 :]
-    totals = tt.sum(reshape(g, (math.prod(before), *lengths, math.prod(after))), 1 + which)
+    totals = xp.sum(reshape(g, (math.prod(before), *lengths, math.prod(after))), 1 + which)
     return reshape(totals, (*before, lengths[1 - which], *after))
 
 
@@ -192,12 +192,12 @@ def repeat(x: Operand, repeats: Operand, /, axis: int | None = None) -> Tensor:
     return apply(ops.REPEAT, x, counts.astype(np.int64) if counts.ndim else counts.item(), axis=axis, size=size)
 
 
-@gradient(ops.REPEAT, takes_complex=True)
+@gradient(ops.REPEAT, keeps="repeats", takes_complex=True)
 def _repeat_gradient(g: Tensor, out: Tensor, x: Tensor, repeats: Any, *, axis: int | None, **_: Any) -> Tensor:
     layout, axis = ops.repeat_layout(x.shape, axis)
     slices, length = layout[axis], g.shape[axis]
     if getattr(repeats, "size", 1) == 1:
         return reshape(_summed_over(g, axis, (slices, length // (slices or 1)), 1), x.shape)
-    sources = apply(ops.REPEAT, tt.arange(slices, device=g.device), repeats, size=length)
-    totals = write_at(INCR_SUBTENSOR, tt.zeros(layout, g.dtype, device=g.device), along(axis, sources), g)
+    sources = apply(ops.REPEAT, xp.arange(slices, device=g.device), repeats, size=length)
+    totals = write_at(INCR_SUBTENSOR, xp.zeros(layout, g.dtype, device=g.device), along(axis, sources), g)
     return reshape(totals, x.shape)

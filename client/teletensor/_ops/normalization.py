@@ -4,11 +4,11 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-import teletensor as tt
-from teletensor._autodiff.keeping import apply_keeping, gradient_keeping, is_tracked
-from teletensor._autodiff.rules import gradient
-from teletensor._dispatch import Operand, apply, apply_many, shape_of
-from teletensor._tensor import Tensor
+import teletensor._ops as xp
+from teletensor._core.dispatch import apply, apply_many, shape_of
+from teletensor._core.tensor import Operand, Tensor
+from teletensor._core.tracing import is_tracked
+from teletensor._ops.gradients import gradient
 from teletensor_protocol import dtypes
 from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.op import Op
@@ -39,10 +39,7 @@ def batch_norm(
     if not training and running_mean is not None and running_var is not None:
         return apply(ops.BATCH_NORM_INFERENCE, x, running_mean, running_var, weight, bias, eps=eps, axis=axis)
     operands = x, running_mean, running_var, weight, bias, momentum
-    y: Tensor = apply_keeping(
-        ops.BATCH_NORM_KEEPING, *operands, training=training, eps=eps, axis=axis, unbiased=unbiased
-    )
-    return y
+    return apply(ops.BATCH_NORM, *operands, training=training, eps=eps, axis=axis, unbiased=unbiased)
 
 
 def batch_norm2d(
@@ -78,21 +75,21 @@ def _shaped(vector: Any, shape: Shape) -> Any:
 
 
 def _fused_gradients(op: Op, g: Tensor, x: Tensor, weight: Any, bias: Any, kept: Sequence[Tensor], axis: int) -> Any:
-    flat = None if weight is None else _shaped(tensor := tt.asarray(weight, device=g.device), (tensor.size,))
+    flat = None if weight is None else _shaped(tensor := xp.asarray(weight, device=g.device), (tensor.size,))
     by_x, by_weight, by_bias = apply_many(op, g, x, flat, *kept, axis=axis)
     return by_x, lambda: _shaped(by_weight, weight.shape), lambda: _shaped(by_bias, bias.shape)
 
 
 def _composed_gradients(g: Tensor, x: Tensor, weight: Any, axes: Shape, eps: float) -> tuple[Tensor, Tensor]:
     """The gradient of `x`, and that of the broadcast weight, in ops that can be differentiated again."""
-    x = tt.astype(x, dtypes.widened(g.dtype), copy=False)
+    x = xp.astype(x, dtypes.widened(g.dtype), copy=False)
     centred = x - x.mean(axes, keepdims=True)
     scale = ((centred * centred).mean(axes, keepdims=True) + eps) ** -0.5
     unit, h = centred * scale, g if weight is None else g * weight
     return scale * (h - h.mean(axes, keepdims=True) - unit * (h * unit).mean(axes, keepdims=True)), g * unit
 
 
-@gradient_keeping(ops.BATCH_NORM_KEEPING)
+@gradient(ops.BATCH_NORM_KEEPING, keeps="x weight")
 def _batch_norm_gradient(
     g: Tensor, out: Tensor, x: Tensor, *operands: Any, kept: Sequence[Tensor], eps: float, axis: int, **_: Any
 ) -> Any:
@@ -105,7 +102,7 @@ def _batch_norm_gradient(
     return by_x, None, None, lambda: spread.sum(others).reshape(weight.shape), lambda: g.sum(others).reshape(bias.shape)
 
 
-@gradient(ops.BATCH_NORM_INFERENCE)
+@gradient(ops.BATCH_NORM_INFERENCE, keeps="x mean var weight")
 def _batch_norm_inference_gradient(
     g: Tensor, out: Tensor, x: Tensor, mean: Any, var: Any, weight: Any, bias: Any, *, eps: float, axis: int
 ) -> Any:
@@ -132,11 +129,10 @@ def layer_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Normalise over the last axes, whose shape is `normalized_shape`; then scale by `weight` and shift by `bias`."""
-    y: Tensor = apply_keeping(ops.LAYER_NORM_KEEPING, x, weight, bias, normalized_shape=normalized_shape, eps=eps)
-    return y
+    return apply(ops.LAYER_NORM, x, weight, bias, normalized_shape=normalized_shape, eps=eps)
 
 
-@gradient_keeping(ops.LAYER_NORM_KEEPING)
+@gradient(ops.LAYER_NORM_KEEPING, keeps="x weight")
 def _layer_norm_gradient(
     g: Tensor, _: Tensor, x: Tensor, weight: Any, bias: Any, *, kept: Any, normalized_shape: Shape, eps: float
 ) -> Any:

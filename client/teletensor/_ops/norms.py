@@ -3,26 +3,26 @@
 import math
 from typing import Any, Literal
 
-import teletensor as tt
-from teletensor._autodiff.rules import gradient
-from teletensor._dispatch import Operand, apply
+import teletensor._ops as xp
+from teletensor._core.dispatch import apply
+from teletensor._core.tensor import Axes, Operand, Tensor
 from teletensor._ops.decompositions import svd
 from teletensor._ops.elementwise.arithmetic import conjugate
-from teletensor._ops.reductions import Axes, unreduce
-from teletensor._tensor import Tensor
+from teletensor._ops.gradients import gradient
+from teletensor._ops.reductions import unreduce
 from teletensor_protocol.ops import linalg as ops
 
 
 def _over(x: Tensor, size: Tensor) -> Tensor:
     """`x / size`, and zero where `size` is."""
     vanishes = size == 0
-    return tt.where(vanishes, 0, x / tt.where(vanishes, 1, size))
+    return xp.where(vanishes, 0, x / xp.where(vanishes, 1, size))
 
 
 def _shares(values: Tensor, axis: Axes, *, largest: bool) -> Tensor:
     """The gradient of the largest of the values, or of the smallest."""
-    winners = tt.astype(values == (tt.max if largest else tt.min)(values, axis, keepdims=True), values.dtype)
-    return winners / tt.sum(winners, axis, keepdims=True)
+    winners = xp.astype(values == (xp.max if largest else xp.min)(values, axis, keepdims=True), values.dtype)
+    return winners / xp.sum(winners, axis, keepdims=True)
 
 
 def vector_norm(x: Operand, /, *, axis: Axes = None, keepdims: bool = False, ord: float = 2) -> Tensor:
@@ -30,7 +30,7 @@ def vector_norm(x: Operand, /, *, axis: Axes = None, keepdims: bool = False, ord
     return apply(ops.VECTOR_NORM, x, axis=axis, keepdims=keepdims, ord=ord)
 
 
-@gradient(ops.VECTOR_NORM, takes_complex=True)
+@gradient(ops.VECTOR_NORM, keeps="x result", takes_complex=True)
 def _vector_norm_gradient(g: Tensor, out: Tensor, x: Tensor, *, axis: Any, keepdims: bool, ord: float) -> Tensor | None:
     if ord == 0 or not x.size:
         return None
@@ -44,7 +44,7 @@ def _vector_norm_gradient(g: Tensor, out: Tensor, x: Tensor, *, axis: Any, keepd
     if math.isinf(ord):
         return along * _shares(size, axis, largest=ord > 0)
     share = _over(size, norm)
-    return tt.where(share == 0, 0, along * tt.where(share == 0, 1, share) ** (ord - 1))
+    return xp.where(share == 0, 0, along * xp.where(share == 0, 1, share) ** (ord - 1))
 
 
 def matrix_norm(x: Operand, /, *, keepdims: bool = False, ord: float | Literal["fro", "nuc"] = "fro") -> Tensor:
@@ -56,7 +56,7 @@ def matrix_norm(x: Operand, /, *, keepdims: bool = False, ord: float | Literal["
     return apply(ops.MATRIX_NORM, x, keepdims=keepdims, ord=ord)
 
 
-@gradient(ops.MATRIX_NORM, takes_complex=True)
+@gradient(ops.MATRIX_NORM, keeps="x result", takes_complex=True)
 def _matrix_norm_gradient(g: Tensor, out: Tensor, x: Tensor, *, keepdims: bool, ord: Any) -> Tensor | None:
     if not x.size:
         return None
@@ -65,7 +65,7 @@ def _matrix_norm_gradient(g: Tensor, out: Tensor, x: Tensor, *, keepdims: bool, 
         return conjugate(x) * _over(g, unreduce(out, (-2, -1), keepdims))
     if ord in ("nuc", 2, -2):
         u, s, vh = svd(x, full_matrices=False)
-        weights = tt.sign(s) if ord == "nuc" else tt.sign(s) * _shares(s, -1, largest=ord > 0)
+        weights = xp.sign(s) if ord == "nuc" else xp.sign(s) * _shares(s, -1, largest=ord > 0)
         return g * conjugate(u * weights[..., None, :] @ vh)
     size, (summed, compared) = abs(x), (-2, -1) if abs(ord) == 1 else (-1, -2)
-    return g * _over(conjugate(x), size) * _shares(tt.sum(size, summed, keepdims=True), compared, largest=ord > 0)
+    return g * _over(conjugate(x), size) * _shares(xp.sum(size, summed, keepdims=True), compared, largest=ord > 0)

@@ -5,11 +5,11 @@ import string
 from collections.abc import Sequence
 from typing import Any
 
-import teletensor as tt
-from teletensor._autodiff.rules import gradient
-from teletensor._dispatch import Operand, apply, shape_of
+import teletensor._ops as xp
+from teletensor._core.dispatch import apply, shape_of
+from teletensor._core.tensor import Operand, Tensor
 from teletensor._ops.elementwise.arithmetic import conjugate
-from teletensor._tensor import Tensor
+from teletensor._ops.gradients import gradient
 from teletensor_protocol.contraction import Contraction, of_dot, of_einsum, of_tensordot
 from teletensor_protocol.errors import InvalidArgument, quote
 from teletensor_protocol.ops import products as ops
@@ -22,7 +22,7 @@ def matmul(
     return apply(ops.MATMUL, x1, x2, transpose_x1=transpose_x1, transpose_x2=transpose_x2, out=out)
 
 
-@gradient(ops.MATMUL, takes_complex=True)
+@gradient(ops.MATMUL, keeps="others", takes_complex=True)
 def _matmul_gradient(g: Tensor, out: Tensor, x1: Tensor, x2: Tensor, *, transpose_x1: bool, transpose_x2: bool) -> Any:
     # A vector counts as one row on the left, and as one row, transposed, on the right.
     turn1, turn2 = transpose_x1 and x1.ndim > 1, transpose_x2 or x2.ndim == 1
@@ -52,9 +52,9 @@ def vecdot(x1: Operand, x2: Operand, /, *, axis: int = -1) -> Tensor:
     return apply(ops.VECDOT, x1, x2, axis=axis)
 
 
-@gradient(ops.VECDOT, takes_complex=True)
+@gradient(ops.VECDOT, keeps="others", takes_complex=True)
 def _vecdot_gradient(g: Tensor, out: Tensor, x1: Tensor, x2: Tensor, *, axis: int) -> Any:
-    g = tt.expand_dims(g, axis)
+    g = xp.expand_dims(g, axis)
     return lambda: conjugate(g * x2), lambda: g * conjugate(x1)
 
 
@@ -63,7 +63,7 @@ def cross(x1: Operand, x2: Operand, /, *, axis: int = -1) -> Tensor:
     return apply(ops.CROSS, x1, x2, axis=axis)
 
 
-@gradient(ops.CROSS, takes_complex=True)
+@gradient(ops.CROSS, keeps="others", takes_complex=True)
 def _cross_gradient(g: Tensor, out: Tensor, x1: Tensor, x2: Tensor, *, axis: int) -> Any:
     return lambda: cross(x2, g, axis=axis), lambda: cross(g, x1, axis=axis)
 
@@ -73,7 +73,7 @@ def outer(x1: Operand, x2: Operand, /) -> Tensor:
     return apply(ops.OUTER, x1, x2)
 
 
-@gradient(ops.OUTER, takes_complex=True)
+@gradient(ops.OUTER, keeps="others", takes_complex=True)
 def _outer_gradient(g: Tensor, out: Tensor, x1: Tensor, x2: Tensor) -> Any:
     return lambda: matmul(g, x2), lambda: matmul(x1, g)
 
@@ -83,7 +83,7 @@ def dot(x1: Operand, x2: Operand, /) -> Tensor:
     return apply(ops.DOT, x1, x2)
 
 
-@gradient(ops.DOT, takes_complex=True)
+@gradient(ops.DOT, keeps="others", takes_complex=True)
 def _dot_gradient(g: Tensor, out: Tensor, x1: Any, x2: Any) -> Any:
     return _by_each_factor(of_dot(shape_of(x1), shape_of(x2)), g, (x1, x2))
 
@@ -97,7 +97,7 @@ def tensordot(x1: Operand, x2: Operand, /, axes: int | Sequence[int | Sequence[i
     return apply(ops.TENSORDOT, x1, x2, axes=axes[0], x2_axes=axes[1])
 
 
-@gradient(ops.TENSORDOT, takes_complex=True)
+@gradient(ops.TENSORDOT, keeps="others", takes_complex=True)
 def _tensordot_gradient(g: Tensor, out: Tensor, x1: Any, x2: Any, *, axes: Any, x2_axes: Any) -> Any:
     return _by_each_factor(of_tensordot(shape_of(x1), shape_of(x2), axes, x2_axes), g, (x1, x2))
 
@@ -125,7 +125,7 @@ def _as_letters(axes: Any) -> str:
         ) from None
 
 
-@gradient(ops.EINSUM, takes_complex=True)
+@gradient(ops.EINSUM, keeps="others", takes_complex=True)
 def _einsum_gradient(g: Tensor, out: Tensor, *operands: Any, subscripts: str) -> Any:
     return _by_each_factor(of_einsum(subscripts, list(map(shape_of, operands))), g, operands)
 
@@ -141,11 +141,11 @@ def _by_each_factor(contraction: Contraction, g: Tensor, factors: Sequence[Any])
         result = einsum(str(Contraction(tuple(terms), found)), *operands)
         # It is the same all along an axis that only this factor has, and lies on the diagonal of repeated ones.
         missing = tuple(axis for axis, letter in enumerate(term) if letter not in found or term.index(letter) < axis)
-        result = tt.expand_dims(result, missing) if missing else result
+        result = xp.expand_dims(result, missing) if missing else result
         for axis in missing:
             if (first := term.index(term[axis])) < axis:
                 shape = [length if other in (first, axis) else 1 for other, length in enumerate(x.shape)]
-                result = tt.where(tt.eye(x.shape[axis], dtype=tt.bool, device=x.device).reshape(shape), result, 0)
+                result = xp.where(xp.eye(x.shape[axis], dtype=xp.bool, device=x.device).reshape(shape), result, 0)
         return result
 
     return [functools.partial(by, position) for position in range(len(factors))]

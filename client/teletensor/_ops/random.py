@@ -5,11 +5,10 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from teletensor._autodiff.rules import gradient
-from teletensor._dispatch import Operand, apply
+from teletensor._core.dispatch import apply
+from teletensor._core.tensor import DeviceLike, Operand, Tensor
 from teletensor._ops.creation import ShapeLike
-from teletensor._session import DeviceLike
-from teletensor._tensor import Tensor
+from teletensor._ops.gradients import gradient
 from teletensor_protocol.dtypes import DType
 from teletensor_protocol.errors import Error, InvalidArgument
 from teletensor_protocol.op import Op
@@ -37,7 +36,7 @@ def uniform(
     return apply(ops.UNIFORM, low, high, device=device, out=out, **_layout(ops.UNIFORM, shape, dtype, out))
 
 
-@gradient(ops.UNIFORM)
+@gradient(ops.UNIFORM, keeps="low high result")
 def _uniform_gradient(g: Tensor, out: Tensor, low: Any, high: Any, **_: Any) -> Any:
     by_high = g * ((out - low) / (high - low))
     return lambda: g - by_high, by_high
@@ -57,7 +56,7 @@ def normal(
     return apply(ops.NORMAL, mean, std, device=device, out=out, **_layout(ops.NORMAL, shape, dtype, out))
 
 
-@gradient(ops.NORMAL)
+@gradient(ops.NORMAL, keeps={"std": "mean std result"})
 def _normal_gradient(g: Tensor, out: Tensor, mean: Any, std: Any, **_: Any) -> Any:
     return g, lambda: g * ((out - mean) / std)
 

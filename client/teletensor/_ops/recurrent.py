@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from teletensor._autodiff.keeping import apply_keeping, gradient_keeping
-from teletensor._autodiff.rules import gradient
-from teletensor._dispatch import Operand, apply_many
-from teletensor._tensor import Tensor
+from teletensor._core.dispatch import apply_many
+from teletensor._core.tensor import Operand, Tensor
+from teletensor._ops.gradients import gradient
 from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.ops import recurrent as ops
 
@@ -31,8 +30,8 @@ def rnn(
     matrices the two biases of each, in the same order. The states `h0` and `c0` (layers × directions, N, hidden_size)
     default to zeros. In training, `dropout` acts between the layers. There is no second derivative.
     """
-    results: tuple[Tensor, ...] = apply_keeping(
-        ops.RNN_KEEPING,
+    return apply_many(
+        ops.RNN,
         x,
         weights,
         h0,
@@ -44,10 +43,9 @@ def rnn(
         dropout=dropout,
         training=training,
     )
-    return results
 
 
-@gradient_keeping(ops.RNN_KEEPING)
+@gradient(ops.RNN_KEEPING, keeps="x weights h0 c0")
 def _rnn_gradient(gs: Sequence[Tensor], _: Any, *operands: Any, kept: Sequence[Tensor], **attrs: Any) -> Any:
     return apply_many(ops.RNN_GRADIENT, *operands, *kept, *gs, **attrs)
 

@@ -1,24 +1,21 @@
 """Functions that reduce axes. `axis=None` reduces all of them, and `axis=()` none."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from numpy.typing import DTypeLike
 
-import teletensor as tt
-from teletensor._autodiff.rules import gradient
-from teletensor._dispatch import Operand, apply
-from teletensor._tensor import Tensor
+import teletensor._ops as xp
+from teletensor._core.dispatch import apply
+from teletensor._core.tensor import Axes, Operand, Tensor
+from teletensor._ops.gradients import gradient
 from teletensor_protocol.ops import reductions as ops
 from teletensor_protocol.spec import normalize_axes
-
-Axes: TypeAlias = int | Sequence[int] | None
 
 
 def unreduce(y: Tensor, axis: tuple[int, ...] | None, keepdims: bool) -> Tensor:
     """The result of a reduction, or its gradient, in a shape that broadcasts against the operand."""
-    return y if keepdims or not axis or not y.shape else tt.expand_dims(y, axis)
+    return y if keepdims or not axis or not y.shape else xp.expand_dims(y, axis)
 
 
 def sum(x: Operand, /, axis: Axes = None, *, dtype: DTypeLike | None = None, keepdims: bool = False) -> Tensor:
@@ -36,19 +33,19 @@ def prod(x: Operand, /, axis: Axes = None, *, dtype: DTypeLike | None = None, ke
     return apply(ops.PROD, x, axis=axis, dtype=dtype, keepdims=keepdims)
 
 
-@gradient(ops.PROD, takes_complex=True)
+@gradient(ops.PROD, keeps="x", takes_complex=True)
 def _prod_gradient(g: Tensor, out: Tensor, x: Tensor, *, axis: Any, keepdims: bool, **_: Any) -> Tensor:
     """The product of the factors before each, times that of those after it: `out / x` would fail at zeros."""
 
     def before(factors: Tensor) -> Tensor:
-        return tt.cumulative_prod(factors, 0, dtype=g.dtype, include_initial=True)[:-1]
+        return xp.cumulative_prod(factors, 0, dtype=g.dtype, include_initial=True)[:-1]
 
     axes = normalize_axes(axis, x.ndim)
     front = tuple(range(len(axes)))
-    moved = tt.moveaxis(x, axes, front)
+    moved = xp.moveaxis(x, axes, front)
     factors = moved.reshape(math.prod(moved.shape[: len(axes)]), out.size)
     others = before(factors) * before(factors[::-1])[::-1]
-    return unreduce(g, axis, keepdims) * tt.moveaxis(others.reshape(moved.shape), front, axes)
+    return unreduce(g, axis, keepdims) * xp.moveaxis(others.reshape(moved.shape), front, axes)
 
 
 def mean(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
@@ -71,9 +68,9 @@ def min(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     return apply(ops.MIN, x, axis=axis, keepdims=keepdims)
 
 
-@gradient(ops.MAX, ops.MIN)
+@gradient(ops.MAX, ops.MIN, keeps="x result")
 def _extreme_gradient(g: Tensor, out: Tensor, x: Tensor, *, axis: Any, keepdims: bool) -> Tensor:
-    winners = tt.astype(x == unreduce(out, axis, keepdims), g.dtype)
+    winners = xp.astype(x == unreduce(out, axis, keepdims), g.dtype)
     return winners * (unreduce(g, axis, keepdims) / sum(winners, axis, keepdims=True))
 
 

@@ -5,16 +5,14 @@ from typing import Any
 
 import numpy as np
 
-import teletensor as tt
-from teletensor._autodiff.rules import gradient
-from teletensor._dispatch import Operand, apply, shape_of
-from teletensor._ops.indexing import check_range, write_at
-from teletensor._tensor import Tensor
+import teletensor._ops as xp
+from teletensor._core.dispatch import apply, shape_of
+from teletensor._core.tensor import Operand, Tensor
+from teletensor._ops.gradients import Sparse, gradient
+from teletensor._ops.indexing import check_range, encode_index
 from teletensor_protocol.errors import OutOfRange
-from teletensor_protocol.index import along
 from teletensor_protocol.op import Op
 from teletensor_protocol.ops import selection as ops
-from teletensor_protocol.ops.indexing import INCR_SUBTENSOR
 
 
 def take(x: Operand, indices: Operand, /, axis: int | None = None) -> Tensor:
@@ -26,12 +24,11 @@ def take(x: Operand, indices: Operand, /, axis: int | None = None) -> Tensor:
     return taken
 
 
-@gradient(ops.TAKE, takes_complex=True)
-def _take_gradient(g: Tensor, out: Tensor, x: Tensor, indices: Any, *, axis: int | None) -> Tensor:
+@gradient(ops.TAKE, keeps="indices", takes_complex=True)
+def _take_gradient(g: Tensor, out: Tensor, x: Tensor, indices: Any, *, axis: int | None) -> Sparse:
     if axis is None:
-        flat = tt.zeros(x.size, x.dtype, device=x.device)
-        return write_at(INCR_SUBTENSOR, flat, indices, g).reshape(x.shape)
-    return write_at(INCR_SUBTENSOR, tt.zeros_like(x), along(axis % x.ndim, indices), g)
+        return Sparse(g, "$2", [indices], flat=x.ndim != 1)
+    return Sparse(g, ":," * (axis % x.ndim) + "$2", [indices])
 
 
 def take_along_axis(x: Operand, indices: Operand, /, axis: int = -1) -> Tensor:
@@ -41,19 +38,18 @@ def take_along_axis(x: Operand, indices: Operand, /, axis: int = -1) -> Tensor:
     return taken
 
 
-@gradient(ops.TAKE_ALONG_AXIS, takes_complex=True)
-def _take_along_axis_gradient(g: Tensor, out: Tensor, x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
-    return scatter_along_axis(g, indices, x, axis)
+@gradient(ops.TAKE_ALONG_AXIS, keeps="indices", takes_complex=True)
+def _take_along_axis_gradient(g: Tensor, out: Tensor, x: Tensor, indices: Tensor, *, axis: int) -> Sparse:
+    return Sparse(g, *encode_index(x, index_along_axis(indices, x, axis), first=2))
 
 
-def scatter_along_axis(values: Tensor, indices: Tensor, like: Tensor, axis: int) -> Tensor:
-    """The transpose of `take_along_axis`: zeros in the shape of `like`, with the values added at their indices."""
+def index_along_axis(indices: Tensor, x: Tensor, axis: int) -> tuple[Tensor, ...]:
+    """The index that picks from `x` what `take_along_axis` does."""
 
     def counting(position: int) -> Tensor:
-        return tt.arange(like.shape[position], device=like.device).reshape(-1, *[1] * (like.ndim - 1 - position))
+        return xp.arange(x.shape[position], device=x.device).reshape(-1, *[1] * (x.ndim - 1 - position))
 
-    index = tuple(indices if position == axis % like.ndim else counting(position) for position in range(like.ndim))
-    return write_at(INCR_SUBTENSOR, tt.zeros_like(like), index, values)
+    return tuple(indices if position == axis % x.ndim else counting(position) for position in range(x.ndim))
 
 
 def dynamic_slice(x: Operand, start: Operand, size: int, axis: int = 0) -> Tensor:
@@ -66,9 +62,11 @@ def dynamic_slice(x: Operand, start: Operand, size: int, axis: int = 0) -> Tenso
     return part
 
 
-@gradient(ops.DYNAMIC_SLICE, takes_complex=True)
-def _dynamic_slice_gradient(g: Tensor, out: Tensor, x: Tensor, start: Any, *, axis: int, **_: Any) -> Tensor:
-    return dynamic_update_slice(tt.zeros_like(x), g, start, axis)
+@gradient(ops.DYNAMIC_SLICE, keeps="start", takes_complex=True)
+def _dynamic_slice_gradient(g: Tensor, out: Tensor, x: Tensor, start: Any, *, axis: int, size: int) -> Sparse | None:
+    start = xp.asarray(start, xp.int64, device=g.device)
+    start = xp.where(start < 0, start + x.shape[axis], start)
+    return Sparse(g, ":," * (axis % x.ndim) + f"$2#{size}:1", [start]) if size else None
 
 
 def dynamic_update_slice(x: Operand, value: Operand, start: Operand, axis: int = 0) -> Tensor:
@@ -81,10 +79,10 @@ def dynamic_update_slice(x: Operand, value: Operand, start: Operand, axis: int =
     return updated
 
 
-@gradient(ops.DYNAMIC_UPDATE_SLICE, takes_complex=True)
+@gradient(ops.DYNAMIC_UPDATE_SLICE, keeps="start", takes_complex=True)
 def _dynamic_update_slice_gradient(g: Tensor, out: Tensor, x: Tensor, value: Tensor, start: Any, *, axis: int) -> Any:
     return (
-        lambda: dynamic_update_slice(g, tt.zeros_like(value), start, axis),
+        lambda: dynamic_update_slice(g, xp.zeros_like(value), start, axis),
         lambda: dynamic_slice(g, start, value.shape[axis], axis),
     )
 

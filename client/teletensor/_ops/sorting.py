@@ -2,10 +2,10 @@
 
 from typing import Any, Literal, NamedTuple
 
-import teletensor as tt
-from teletensor._autodiff.rules import gradient
-from teletensor._dispatch import Operand, apply, apply_many
-from teletensor._tensor import Tensor
+import teletensor._ops as xp
+from teletensor._core.dispatch import apply, apply_many
+from teletensor._core.tensor import Operand, Tensor
+from teletensor._ops.gradients import gradient
 from teletensor_protocol.ops import sorting as ops
 
 
@@ -31,10 +31,10 @@ def sort(x: Operand, /, axis: int | None = -1, *, descending: bool = False, stab
     return apply(ops.SORT, x, axis=axis, descending=descending, stable=stable)
 
 
-@gradient(ops.SORT, takes_complex=True)
+@gradient(ops.SORT, keeps="x", takes_complex=True)
 def _sort_gradient(g: Tensor, out: Tensor, x: Tensor, *, axis: int | None, descending: bool, **_: Any) -> Tensor:
     ranks = argsort(argsort(x, axis, descending=descending), axis, stable=False)
-    return tt.take_along_axis(g, ranks, axis=axis or 0).reshape(x.shape)
+    return xp.take_along_axis(g, ranks, axis=axis or 0).reshape(x.shape)
 
 
 def argsort(x: Operand, /, axis: int | None = -1, *, descending: bool = False, stable: bool = True) -> Tensor:

@@ -3,12 +3,12 @@
 import math
 from typing import Any, NoReturn
 
-import teletensor as tt
-from teletensor._autodiff.rules import gradient
-from teletensor._dispatch import Operand, apply
+import teletensor._ops as xp
+from teletensor._core.dispatch import apply
+from teletensor._core.tensor import Axes, Operand, Tensor
 from teletensor._ops.elementwise.arithmetic import in_dtype_of
-from teletensor._ops.reductions import Axes, unreduce
-from teletensor._tensor import Tensor
+from teletensor._ops.gradients import gradient
+from teletensor._ops.reductions import unreduce
 from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.ops import special as ops
 
@@ -21,12 +21,12 @@ def logsumexp(x: Operand, /, axis: Axes = None, keepdims: bool = False) -> Tenso
     return apply(ops.LOGSUMEXP, x, axis=axis, keepdims=keepdims)
 
 
-@gradient(ops.LOGSUMEXP)
+@gradient(ops.LOGSUMEXP, keeps="x result")
 def _logsumexp_gradient(g: Tensor, out: Tensor, x: Tensor, *, axis: Any, keepdims: bool) -> Tensor:
     # The result has been rounded, so the weights of large elements need not add up to 1 until they are made to.
     total = unreduce(out, axis, keepdims)
-    weights = tt.exp(tt.where(tt.isinf(x) & (x == total), 0, x - total))
-    return weights * (unreduce(g, axis, keepdims) / tt.sum(weights, axis=axis, keepdims=True))
+    weights = xp.exp(xp.where(xp.isinf(x) & (x == total), 0, x - total))
+    return weights * (unreduce(g, axis, keepdims) / xp.sum(weights, axis=axis, keepdims=True))
 
 
 def lgamma(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
@@ -34,7 +34,7 @@ def lgamma(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.LGAMMA, x, out=out)
 
 
-@gradient(ops.LGAMMA)
+@gradient(ops.LGAMMA, keeps="x")
 def _lgamma_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     return g * digamma(x)
 
@@ -44,7 +44,7 @@ def digamma(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.DIGAMMA, x, out=out)
 
 
-@gradient(ops.DIGAMMA, ops.POLYGAMMA)
+@gradient(ops.DIGAMMA, ops.POLYGAMMA, keeps="x")
 def _polygamma_gradient(g: Tensor, out: Tensor, x: Tensor, *, order: int = 0) -> Tensor:
     return g * apply(ops.POLYGAMMA, x, order=order + 1)
 
@@ -54,7 +54,7 @@ def igamma(a: Operand, x: Operand, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.IGAMMA, a, x, out=out)
 
 
-@gradient(ops.IGAMMA)
+@gradient(ops.IGAMMA, keeps="a x")
 def _igamma_gradient(g: Tensor, out: Tensor, a: Any, x: Any) -> Any:
     return lambda: _refuse_gradient("igamma"), lambda: g * _gamma_density(in_dtype_of(out, a), x)
 
@@ -64,7 +64,7 @@ def igammac(a: Operand, x: Operand, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.IGAMMAC, a, x, out=out)
 
 
-@gradient(ops.IGAMMAC)
+@gradient(ops.IGAMMAC, keeps="a x")
 def _igammac_gradient(g: Tensor, out: Tensor, a: Any, x: Any) -> Any:
     return lambda: _refuse_gradient("igammac"), lambda: -g * _gamma_density(in_dtype_of(out, a), x)
 
@@ -75,9 +75,9 @@ def _refuse_gradient(name: str) -> NoReturn:
 
 def _gamma_density(a: Tensor, x: Tensor) -> Tensor:
     # The terms nearly cancel for a large `a`, which would leave few of a narrower float's digits.
-    a, x = tt.astype(a, tt.float64, copy=False), tt.astype(x, tt.float64, copy=False)
-    base = tt.where(tt.isinf(x) | ((x == 0) & (a == 1)), 1, x)
-    return tt.exp((a - 1) * tt.log(base) - x - lgamma(a))
+    a, x = xp.astype(a, xp.float64, copy=False), xp.astype(x, xp.float64, copy=False)
+    base = xp.where(xp.isinf(x) | ((x == 0) & (a == 1)), 1, x)
+    return xp.exp((a - 1) * xp.log(base) - x - lgamma(a))
 
 
 def lbeta(x: Operand, y: Operand, *, out: Tensor | None = None) -> Tensor:
@@ -85,9 +85,9 @@ def lbeta(x: Operand, y: Operand, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.LBETA, x, y, out=out)
 
 
-@gradient(ops.LBETA)
+@gradient(ops.LBETA, keeps="x y")
 def _lbeta_gradient(g: Tensor, out: Tensor, x: Any, y: Any) -> Any:
-    x, y = (tt.astype(in_dtype_of(out, operand), tt.float64, copy=False) for operand in (x, y))
+    x, y = (xp.astype(in_dtype_of(out, operand), xp.float64, copy=False) for operand in (x, y))
     common = digamma(x + y)
     return lambda: g * (digamma(x) - common), lambda: g * (digamma(y) - common)
 
@@ -97,9 +97,9 @@ def erf(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.ERF, x, out=out)
 
 
-@gradient(ops.ERF)
+@gradient(ops.ERF, keeps="x")
 def _erf_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
-    return g * _ERF_SLOPE * tt.exp(-x * x)
+    return g * _ERF_SLOPE * xp.exp(-x * x)
 
 
 def erfc(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
@@ -107,9 +107,9 @@ def erfc(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.ERFC, x, out=out)
 
 
-@gradient(ops.ERFC)
+@gradient(ops.ERFC, keeps="x")
 def _erfc_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
-    return g * -_ERF_SLOPE * tt.exp(-x * x)
+    return g * -_ERF_SLOPE * xp.exp(-x * x)
 
 
 def erfinv(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
@@ -117,9 +117,9 @@ def erfinv(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.ERFINV, x, out=out)
 
 
-@gradient(ops.ERFINV)
+@gradient(ops.ERFINV, keeps="result")
 def _erfinv_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
-    return g / _ERF_SLOPE * tt.exp(out * out)
+    return g / _ERF_SLOPE * xp.exp(out * out)
 
 
 def erfcinv(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
@@ -127,6 +127,6 @@ def erfcinv(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.ERFCINV, x, out=out)
 
 
-@gradient(ops.ERFCINV)
+@gradient(ops.ERFCINV, keeps="result")
 def _erfcinv_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
-    return g / -_ERF_SLOPE * tt.exp(out * out)
+    return g / -_ERF_SLOPE * xp.exp(out * out)

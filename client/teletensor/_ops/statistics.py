@@ -5,13 +5,13 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-import teletensor as tt
-from teletensor._autodiff.rules import gradient
-from teletensor._dispatch import Operand, apply
+import teletensor._ops as xp
+from teletensor._core.dispatch import apply
+from teletensor._core.tensor import Axes, Operand, Tensor
 from teletensor._ops.elementwise.arithmetic import conjugate
+from teletensor._ops.gradients import gradient
 from teletensor._ops.manipulation import concat, flip, moveaxis, reshape
-from teletensor._ops.reductions import Axes, mean, unreduce
-from teletensor._tensor import Tensor
+from teletensor._ops.reductions import mean, unreduce
 from teletensor_protocol.index import along
 from teletensor_protocol.ops import statistics as ops
 
@@ -21,7 +21,7 @@ def var(x: Operand, /, axis: Axes = None, *, correction: float = 0.0, keepdims: 
     return apply(ops.VAR, x, axis=axis, correction=correction, keepdims=keepdims)
 
 
-@gradient(ops.VAR, takes_complex=True)
+@gradient(ops.VAR, keeps="x", takes_complex=True)
 def _var_gradient(g: Tensor, out: Tensor, x: Tensor, *, axis: Any, correction: float, keepdims: bool) -> Tensor:
     deviations = x - mean(x, axis, keepdims=True)
     scale = unreduce(g, axis, keepdims) * (2 / ops.degrees_of_freedom(x.shape, axis, correction))
@@ -33,9 +33,9 @@ def std(x: Operand, /, axis: Axes = None, *, correction: float = 0.0, keepdims: 
     return apply(ops.STD, x, axis=axis, correction=correction, keepdims=keepdims)
 
 
-@gradient(ops.STD, takes_complex=True)
+@gradient(ops.STD, keeps="x result", takes_complex=True)
 def _std_gradient(g: Tensor, out: Tensor, x: Tensor, **attrs: Any) -> Tensor:
-    return _var_gradient(g / tt.where(out == 0, tt.inf, 2 * out), out, x, **attrs)
+    return _var_gradient(g / xp.where(out == 0, xp.inf, 2 * out), out, x, **attrs)
 
 
 def cumulative_sum(
@@ -62,13 +62,13 @@ def cumulative_prod(
     return apply(ops.CUMULATIVE_PROD, x, axis=axis, dtype=dtype, include_initial=include_initial)
 
 
-@gradient(ops.CUMULATIVE_PROD, takes_complex=True)
+@gradient(ops.CUMULATIVE_PROD, keeps="x", takes_complex=True)
 def _cumulative_prod_gradient(
     g: Tensor, out: Tensor, x: Tensor, *, axis: int | None, include_initial: bool, **_: Any
 ) -> Tensor:
     """Without the usual division by `x`, so that it holds at zeros too."""
     axis = axis or 0
-    factors = tt.astype(moveaxis(x, axis, 0) if x.shape else reshape(x, 1), g.dtype, copy=False)
+    factors = xp.astype(moveaxis(x, axis, 0) if x.shape else reshape(x, 1), g.dtype, copy=False)
     later = _weighted_tails(moveaxis(g, axis, 0)[int(include_initial) :], factors[1:])
     return moveaxis(cumulative_prod(factors, 0, include_initial=True)[:-1] * later, 0, axis)
 
@@ -95,7 +95,7 @@ def _diff_gradient(g: Tensor, out: Tensor, x: Tensor, prepend: Any, append: Any,
     if not g.size:
         return None
     axis %= g.ndim
-    margin = tt.zeros((*g.shape[:axis], n, *g.shape[axis + 1 :]), g.dtype, device=g.device)
+    margin = xp.zeros((*g.shape[:axis], n, *g.shape[axis + 1 :]), g.dtype, device=g.device)
     joined = diff(-g if n % 2 else g, n, axis, prepend=margin, append=margin)
     start = 0 if prepend is None else prepend.shape[axis] if getattr(prepend, "ndim", 0) else 1
     stop = start + x.shape[axis]

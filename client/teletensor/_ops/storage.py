@@ -4,14 +4,14 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-import teletensor as tt
-from teletensor import _sites, _tracing
-from teletensor._autodiff.rules import gradient
-from teletensor._dispatch import Operand, apply
-from teletensor._handle import Device, Handle
-from teletensor._host import from_host, host_array
-from teletensor._session import DeviceLike
-from teletensor._tensor import Tensor
+import teletensor._ops as xp
+from teletensor._core import tracing
+from teletensor._core.dispatch import apply
+from teletensor._core.handle import Device, Handle
+from teletensor._core.host_data import from_host, host_array
+from teletensor._core.tensor import DeviceLike, Operand, Tensor
+from teletensor._ops.gradients import gradient
+from teletensor._wire import sites
 from teletensor_protocol import dtypes
 from teletensor_protocol.errors import InvalidArgument, InvalidType
 from teletensor_protocol.ops import storage as ops
@@ -26,12 +26,12 @@ def scalar(value: Operand, /, dtype: DTypeLike | None = None, device: DeviceLike
     shape = value.shape if isinstance(value, Tensor) else host_array(value, wanted).shape
     if shape:
         raise InvalidArgument(f"scalar: expected one number, not shape {shape}")
-    return tt.asarray(value, wanted, device=device, copy=True)
+    return xp.asarray(value, wanted, device=device, copy=True)
 
 
 def astype(x: Operand, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLike = None) -> Tensor:
     """The values converted to `dtype`. With `copy=False`, `x` itself if nothing has to change."""
-    return tt.asarray(x, dtypes.canonical(dtype), device=device, copy=True if copy else None)
+    return xp.asarray(x, dtypes.canonical(dtype), device=device, copy=True if copy else None)
 
 
 def copy(x: Operand, /) -> Tensor:
@@ -41,7 +41,7 @@ def copy(x: Operand, /) -> Tensor:
 
 def ascontiguousarray(x: Operand, /, dtype: DTypeLike | None = None) -> Tensor:
     """`x` itself if it is row-major and of `dtype`, else such a copy. A 0-d tensor stays 0-d."""
-    x = tt.asarray(x, dtype)
+    x = xp.asarray(x, dtype)
     return x if x._handle.kind.spec.is_row_major else copy(x)
 
 
@@ -52,20 +52,18 @@ def _identity_gradient(g: Tensor, out: Tensor, *operands: Tensor, **_: Any) -> T
 
 def move(x: Tensor, device: Device) -> Tensor:
     """A copy on another device. Between sessions the values pass through the client."""
-    _tracing.refuse_while_recording("moving a tensor between devices", "move it before the call")
+    tracing.refuse_while_recording("moving a tensor between devices", "move it before the call")
     x._handle.kind.check_usable()
     if x.dtype not in device._dtypes:
         raise InvalidType(f"the device {device} cannot hold {x.dtype}")
     if device.session is x.device.session:
         handle = Handle.new(device._kind(Spec.new(x.shape, x.dtype)))
         action = Move(source=x._handle.id, device=device.name)
-        device._link.send(Command(id=handle.id, site=_sites.current(), move=action))
+        device._link.send(Command(id=handle.id, site=sites.current(), move=action))
         moved = Tensor._of(handle)
     else:
         moved = from_host(x.numpy(), None, device)
-    for tape in _tracing.state.tapes:
-        if tape.tracks(x):
-            tape.add("to_device", lambda gs, _, xs: [move(gs[0], xs[0].device)], [x], [moved])
+    tracing.follow("to_device", lambda gs, _, xs: [move(gs[0], xs[0].device)], [x], [moved])
     return moved
 
 

@@ -4,11 +4,11 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-import teletensor as tt
-from teletensor._autodiff.rules import RULES, gradient
-from teletensor._dispatch import Operand, apply, apply_many
-from teletensor._ops.reductions import Axes, unreduce
-from teletensor._tensor import Tensor
+import teletensor._ops as xp
+from teletensor._core.dispatch import apply, apply_many
+from teletensor._core.tensor import Axes, Operand, Tensor
+from teletensor._ops.gradients import RULES, gradient
+from teletensor._ops.reductions import unreduce
 from teletensor_protocol.ops import summaries as ops
 
 
@@ -17,7 +17,7 @@ def reduce(x: Operand, /, mode: str, axis: Axes = None, keepdims: bool = False) 
     return apply(ops.REDUCE, x, mode=mode, axis=axis, keepdims=keepdims)
 
 
-@gradient(ops.REDUCE, takes_complex=True)
+@gradient(ops.REDUCE, keeps="x result", takes_complex=True)
 def _reduce_gradient(g: Tensor, out: Tensor, x: Tensor, *, mode: str, axis: Any, keepdims: bool) -> Any:
     if mode == "sum_sqr":
         return unreduce(2 * g, axis, keepdims) * x
@@ -33,7 +33,7 @@ def moments(x: Operand, /, axis: Axes = None, keepdims: bool = False) -> tuple[T
     return mean, variance
 
 
-@gradient(ops.MOMENTS)
+@gradient(ops.MOMENTS, keeps="x result")
 def _moments_gradient(gs: Any, outs: Any, x: Tensor, *, axis: Any, keepdims: bool) -> Tensor:
     by_mean, by_variance, mean = (unreduce(y, axis, keepdims) for y in (*gs, outs[0]))
     share = mean.size / (x.size or 1)
@@ -42,4 +42,4 @@ def _moments_gradient(gs: Any, outs: Any, x: Tensor, *, axis: Any, keepdims: boo
 
 def cumsum(x: Operand, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """NumPy's name for `cumulative_sum`. Without an axis it runs over the flattened elements."""
-    return tt.cumulative_sum(tt.reshape(x, -1) if axis is None else x, axis=axis, dtype=dtype)
+    return xp.cumulative_sum(xp.reshape(x, -1) if axis is None else x, axis=axis, dtype=dtype)

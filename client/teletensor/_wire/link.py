@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import grpc
 
-from teletensor import _sites
+from teletensor._wire import sites
 from teletensor._wire.endpoint import Endpoint, detached
 from teletensor._wire.outbox import BATCH_BYTES, BATCH_ITEMS, Outbox, Request
 from teletensor._wire.window import Window
@@ -121,7 +121,7 @@ class Link:
             with suppress(IndexError):  # Another thread may have taken it since.
                 request.answer.failure.CopyFrom(failed_writes.popleft())
         if request.answer.HasField("failure"):
-            raise _sites.to_error(request.answer.failure)
+            raise sites.to_error(request.answer.failure)
         return request.answer
 
     def retry(self, call: Callable[[Callable[[], bool]], _T], *, progress: Callable[[], int] = int) -> _T:

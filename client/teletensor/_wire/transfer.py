@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from teletensor import _sites
+from teletensor._wire import sites
 from teletensor._wire.link import Link, next_id
 from teletensor_protocol import chunks, codec, dtypes
 from teletensor_protocol.codec import HostArray
@@ -33,7 +33,7 @@ def upload(link: Link, id: int, device: str, spec: Spec, array: HostArray) -> No
     put = Put(shape=spec.shape, data_type=dtypes.to_wire(spec.dtype), device=device)
     if spec.nbytes <= INLINE_BYTES:
         put.data = array.astype(spec.dtype, copy=False).tobytes()
-        link.send(Command(id=id, site=_sites.current(), put=put))
+        link.send(Command(id=id, site=sites.current(), put=put))
         return
     link.ask(Command(id=id, begin_upload=put))
     _Upload(link, id, codec.as_bytes(np.asarray(array, spec.dtype, order="C"))).run()

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import teletensor as tt
-from teletensor._autodiff.rules import gradient, piecewise_constant
-from teletensor._dispatch import Operand, apply
-from teletensor._tensor import Tensor
+import teletensor._ops as xp
+from teletensor._core.dispatch import apply
+from teletensor._core.tensor import Operand, Tensor
+from teletensor._ops.gradients import gradient, piecewise_constant
 from teletensor_protocol import dtypes
 from teletensor_protocol.ops import elementwise as ops
 
@@ -13,8 +13,8 @@ from teletensor_protocol.ops import elementwise as ops
 def in_dtype_of(result: Tensor, operand: Any) -> Tensor:
     """For gradient rules: an operand, which may be a number, as the tensor that the op computed with."""
     if isinstance(operand, Tensor):
-        return tt.astype(operand, result.dtype, copy=False)
-    return tt.full((), operand, dtype=result.dtype, device=result.device)
+        return xp.astype(operand, result.dtype, copy=False)
+    return xp.full((), operand, dtype=result.dtype, device=result.device)
 
 
 def add(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
@@ -42,7 +42,7 @@ def multiply(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tenso
     return apply(ops.MULTIPLY, x1, x2, out=out)
 
 
-@gradient(ops.MULTIPLY, takes_complex=True)
+@gradient(ops.MULTIPLY, keeps="others", takes_complex=True)
 def _multiply_gradient(g: Tensor, out: Tensor, x1: Any, x2: Any) -> Any:
     return lambda: g * x2, lambda: g * x1
 
@@ -52,7 +52,7 @@ def divide(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.DIVIDE, x1, x2, out=out)
 
 
-@gradient(ops.DIVIDE, takes_complex=True)
+@gradient(ops.DIVIDE, keeps={"x1": "x2", "x2": "x2 result"}, takes_complex=True)
 def _divide_gradient(g: Tensor, out: Tensor, x1: Any, x2: Any) -> Any:
     return lambda: g / x2, lambda: -g * out / x2
 
@@ -70,7 +70,7 @@ def remainder(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tens
     return apply(ops.REMAINDER, x1, x2, out=out)
 
 
-@gradient(ops.REMAINDER)
+@gradient(ops.REMAINDER, keeps={"x2": "x1 x2"})
 def _remainder_gradient(g: Tensor, out: Tensor, x1: Any, x2: Any) -> Any:
     return g, lambda: -g * floor_divide(x1, x2)
 
@@ -82,17 +82,17 @@ def pow(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.POW, x1, x2, out=out)
 
 
-@gradient(ops.POW, takes_complex=True)
+@gradient(ops.POW, keeps={"x1": "x1 x2", "x2": "x1 result"}, takes_complex=True)
 def _pow_gradient(g: Tensor, out: Tensor, x1: Any, x2: Any) -> Any:
     # At zero, the plain formulas would give 0 * inf where the slope is 0.
     def by_base() -> Any:
         if not isinstance(x2, Tensor):
             return g * x2 * x1 ** (x2 - 1 if x2 else 0)
-        return g * x2 * x1 ** tt.where((x2 == 0) & (x1 == 0), 1, x2 - 1)
+        return g * x2 * x1 ** xp.where((x2 == 0) & (x1 == 0), 1, x2 - 1)
 
     def by_exponent() -> Tensor:
         base = in_dtype_of(out, x1)
-        return g * out * tt.log(tt.where(base == 0, 1, base))
+        return g * out * xp.log(xp.where(base == 0, 1, base))
 
     return by_base, by_exponent
 
@@ -102,7 +102,7 @@ def square(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.SQUARE, x, out=out)
 
 
-@gradient(ops.SQUARE, takes_complex=True)
+@gradient(ops.SQUARE, keeps="x", takes_complex=True)
 def _square_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     return g * (2 * x)
 
@@ -112,7 +112,7 @@ def sqrt(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.SQRT, x, out=out)
 
 
-@gradient(ops.SQRT, takes_complex=True)
+@gradient(ops.SQRT, keeps="result", takes_complex=True)
 def _sqrt_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     return g / (2 * out)
 
@@ -122,7 +122,7 @@ def rsqrt(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.RSQRT, x, out=out)
 
 
-@gradient(ops.RSQRT, takes_complex=True)
+@gradient(ops.RSQRT, keeps="x result", takes_complex=True)
 def _rsqrt_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     return -0.5 * g * out / x
 
@@ -132,7 +132,7 @@ def reciprocal(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.RECIPROCAL, x, out=out)
 
 
-@gradient(ops.RECIPROCAL, takes_complex=True)
+@gradient(ops.RECIPROCAL, keeps="result", takes_complex=True)
 def _reciprocal_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     return -g * square(out)
 
@@ -142,9 +142,9 @@ def hypot(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.HYPOT, x1, x2, out=out)
 
 
-@gradient(ops.HYPOT)
+@gradient(ops.HYPOT, keeps="x1 x2 result")
 def _hypot_gradient(g: Tensor, out: Tensor, x1: Any, x2: Any) -> Any:
-    length = tt.where(out == 0, 1, out)
+    length = xp.where(out == 0, 1, out)
     return lambda: g * (x1 / length), lambda: g * (x2 / length)
 
 
@@ -173,7 +173,7 @@ def abs(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.ABS, x, out=out)
 
 
-@gradient(ops.ABS, takes_complex=True)
+@gradient(ops.ABS, keeps="x", takes_complex=True)
 def _abs_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     return g * conjugate(sign(x))
 
@@ -183,9 +183,9 @@ def sign(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.SIGN, x, out=out)
 
 
-@gradient(ops.SIGN, takes_complex=True)
+@gradient(ops.SIGN, keeps="x result", takes_complex=True)
 def _sign_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor | None:
-    return 1j * imag(g * out) / tt.where(x == 0, 1, x) if x.dtype.kind == "c" else None
+    return 1j * imag(g * out) / xp.where(x == 0, 1, x) if x.dtype.kind == "c" else None
 
 
 def copysign(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
@@ -193,9 +193,9 @@ def copysign(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tenso
     return apply(ops.COPYSIGN, x1, x2, out=out)
 
 
-@gradient(ops.COPYSIGN)
+@gradient(ops.COPYSIGN, keeps="x1 result")
 def _copysign_gradient(g: Tensor, out: Tensor, x1: Any, x2: Any) -> Any:
-    return tt.where(tt.signbit(x1) == tt.signbit(out), g, -g) if isinstance(x1, Tensor) else None
+    return xp.where(xp.signbit(x1) == xp.signbit(out), g, -g) if isinstance(x1, Tensor) else None
 
 
 def real(x: Operand, /, *, out: Tensor | None = None) -> Tensor:

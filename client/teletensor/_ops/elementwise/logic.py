@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from teletensor._autodiff.rules import gradient
-from teletensor._dispatch import Operand, apply
-from teletensor._tensor import Tensor
+from teletensor._core.dispatch import apply
+from teletensor._core.tensor import Operand, Tensor
+from teletensor._ops.gradients import gradient
 from teletensor_protocol.ops import elementwise as ops
 
 
@@ -43,7 +43,7 @@ def where(condition: Operand, x1: Operand, x2: Operand, /, *, out: Tensor | None
     return apply(ops.WHERE, condition, x1, x2, out=out)
 
 
-@gradient(ops.WHERE, takes_complex=True)
+@gradient(ops.WHERE, keeps="condition", takes_complex=True)
 def _where_gradient(g: Tensor, out: Tensor, condition: Any, x1: Any, x2: Any) -> Any:
     return None, lambda: where(condition, g, 0), lambda: where(condition, 0, g)
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-import teletensor as tt
-from teletensor._autodiff.rules import gradient, piecewise_constant
-from teletensor._dispatch import Operand, apply
-from teletensor._tensor import Tensor
+import teletensor._ops as xp
+from teletensor._core.dispatch import apply
+from teletensor._core.tensor import Operand, Tensor
+from teletensor._ops.gradients import gradient, piecewise_constant
 from teletensor_protocol.ops import elementwise as ops
 
 
@@ -49,7 +49,7 @@ def maximum(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor
     return apply(ops.MAXIMUM, x1, x2, out=out)
 
 
-@gradient(ops.MAXIMUM)
+@gradient(ops.MAXIMUM, keeps="x1 x2")
 def _maximum_gradient(g: Tensor, out: Tensor, x1: Any, x2: Any) -> Any:
     return _share_ties(g, x1 > x2, x1 == x2)
 
@@ -59,13 +59,13 @@ def minimum(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor
     return apply(ops.MINIMUM, x1, x2, out=out)
 
 
-@gradient(ops.MINIMUM)
+@gradient(ops.MINIMUM, keeps="x1 x2")
 def _minimum_gradient(g: Tensor, out: Tensor, x1: Any, x2: Any) -> Any:
     return _share_ties(g, x1 < x2, x1 == x2)
 
 
 def _share_ties(g: Tensor, first_wins: Tensor, tie: Tensor) -> Any:
-    first = tt.where(tie, g / 2, tt.where(first_wins, g, 0))
+    first = xp.where(tie, g / 2, xp.where(first_wins, g, 0))
     return first, lambda: g - first
 
 
@@ -79,14 +79,14 @@ def clip(x: Operand, /, min: Operand | None = None, max: Operand | None = None, 
     return apply(ops.CLIP, x, min, max, out=out)
 
 
-@gradient(ops.CLIP)
+@gradient(ops.CLIP, keeps="x min result")
 def _clip_gradient(g: Tensor, out: Tensor, x: Any, min: Any, max: Any) -> Any:
     free = out == x
 
     def by_min() -> Tensor:
-        return tt.where(~free & (out == min), g, 0)
+        return xp.where(~free & (out == min), g, 0)
 
     def by_max() -> Tensor:
-        return tt.where(free if min is None else free | (out == min), 0, g)
+        return xp.where(free if min is None else free | (out == min), 0, g)
 
-    return lambda: tt.where(free, g, 0), by_min, by_max
+    return lambda: xp.where(free, g, 0), by_min, by_max

@@ -3,10 +3,11 @@
 import math
 from typing import Any
 
-import teletensor as tt
-from teletensor._autodiff.rules import gradient
-from teletensor._dispatch import Operand, apply
-from teletensor._tensor import Tensor
+import teletensor._ops as xp
+from teletensor._core.dispatch import apply
+from teletensor._core.tensor import Operand, Tensor
+from teletensor._ops import activations
+from teletensor._ops.gradients import gradient
 from teletensor_protocol.ops import elementwise as ops
 
 
@@ -15,7 +16,7 @@ def exp(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.EXP, x, out=out)
 
 
-@gradient(ops.EXP, takes_complex=True)
+@gradient(ops.EXP, keeps="result", takes_complex=True)
 def _exp_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     return g * out
 
@@ -25,7 +26,7 @@ def expm1(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.EXPM1, x, out=out)
 
 
-@gradient(ops.EXPM1, takes_complex=True)
+@gradient(ops.EXPM1, keeps="x", takes_complex=True)
 def _expm1_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     return g * exp(x)
 
@@ -35,7 +36,7 @@ def log(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.LOG, x, out=out)
 
 
-@gradient(ops.LOG, takes_complex=True)
+@gradient(ops.LOG, keeps="x", takes_complex=True)
 def _log_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     return g / x
 
@@ -45,7 +46,7 @@ def log1p(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.LOG1P, x, out=out)
 
 
-@gradient(ops.LOG1P, takes_complex=True)
+@gradient(ops.LOG1P, keeps="x", takes_complex=True)
 def _log1p_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     return g / (1 + x)
 
@@ -55,7 +56,7 @@ def log2(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.LOG2, x, out=out)
 
 
-@gradient(ops.LOG2, takes_complex=True)
+@gradient(ops.LOG2, keeps="x", takes_complex=True)
 def _log2_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     return g / (x * math.log(2))
 
@@ -65,7 +66,7 @@ def log10(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.LOG10, x, out=out)
 
 
-@gradient(ops.LOG10, takes_complex=True)
+@gradient(ops.LOG10, keeps="x", takes_complex=True)
 def _log10_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     return g / (x * math.log(10))
 
@@ -75,11 +76,11 @@ def logaddexp(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tens
     return apply(ops.LOGADDEXP, x1, x2, out=out)
 
 
-@gradient(ops.LOGADDEXP)
+@gradient(ops.LOGADDEXP, keeps="x1 x2 result")
 def _logaddexp_gradient(g: Tensor, out: Tensor, x1: Any, x2: Any) -> Any:
     # Equal infinities share the gradient, as any other tie does.
-    lead = tt.where((x1 == x2) & tt.isinf(out), 0, x1 - x2)
-    return lambda: g * tt.special.expit(lead), lambda: g * tt.special.expit(-lead)
+    lead = xp.where((x1 == x2) & xp.isinf(out), 0, x1 - x2)
+    return lambda: g * activations.sigmoid(lead), lambda: g * activations.sigmoid(-lead)
 
 
 def sin(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
@@ -87,7 +88,7 @@ def sin(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.SIN, x, out=out)
 
 
-@gradient(ops.SIN, takes_complex=True)
+@gradient(ops.SIN, keeps="x", takes_complex=True)
 def _sin_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     return g * cos(x)
 
@@ -97,7 +98,7 @@ def cos(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.COS, x, out=out)
 
 
-@gradient(ops.COS, takes_complex=True)
+@gradient(ops.COS, keeps="x", takes_complex=True)
 def _cos_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     return -g * sin(x)
 
@@ -107,7 +108,7 @@ def tan(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.TAN, x, out=out)
 
 
-@gradient(ops.TAN, takes_complex=True)
+@gradient(ops.TAN, keeps="result", takes_complex=True)
 def _tan_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     return g * (1 + out * out)
 
@@ -117,9 +118,9 @@ def asin(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.ASIN, x, out=out)
 
 
-@gradient(ops.ASIN, takes_complex=True)
+@gradient(ops.ASIN, keeps="x", takes_complex=True)
 def _asin_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
-    return g * tt.rsqrt((1 - x) * (1 + x))
+    return g * xp.rsqrt((1 - x) * (1 + x))
 
 
 def acos(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
@@ -127,9 +128,9 @@ def acos(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.ACOS, x, out=out)
 
 
-@gradient(ops.ACOS, takes_complex=True)
+@gradient(ops.ACOS, keeps="x", takes_complex=True)
 def _acos_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
-    return -g * tt.rsqrt((1 - x) * (1 + x))
+    return -g * xp.rsqrt((1 - x) * (1 + x))
 
 
 def atan(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
@@ -137,7 +138,7 @@ def atan(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.ATAN, x, out=out)
 
 
-@gradient(ops.ATAN, takes_complex=True)
+@gradient(ops.ATAN, keeps="x", takes_complex=True)
 def _atan_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     return g / (1 + x * x)
 
@@ -147,10 +148,10 @@ def atan2(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.ATAN2, x1, x2, out=out)
 
 
-@gradient(ops.ATAN2)
+@gradient(ops.ATAN2, keeps="x1 x2")
 def _atan2_gradient(g: Tensor, out: Tensor, x1: Any, x2: Any) -> Any:
-    length = tt.hypot(x1, x2)
-    length = tt.where(length == 0, 1, length)
+    length = xp.hypot(x1, x2)
+    length = xp.where(length == 0, 1, length)
     scaled = g / length
     return lambda: scaled * (x2 / length), lambda: -scaled * (x1 / length)
 
@@ -160,7 +161,7 @@ def sinh(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.SINH, x, out=out)
 
 
-@gradient(ops.SINH, takes_complex=True)
+@gradient(ops.SINH, keeps="x", takes_complex=True)
 def _sinh_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     return g * cosh(x)
 
@@ -170,7 +171,7 @@ def cosh(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.COSH, x, out=out)
 
 
-@gradient(ops.COSH, takes_complex=True)
+@gradient(ops.COSH, keeps="x", takes_complex=True)
 def _cosh_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     return g * sinh(x)
 
@@ -180,7 +181,7 @@ def tanh(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.TANH, x, out=out)
 
 
-@gradient(ops.TANH, takes_complex=True)
+@gradient(ops.TANH, keeps="result", takes_complex=True)
 def _tanh_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     return g * (1 - out * out)
 
@@ -190,7 +191,7 @@ def asinh(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.ASINH, x, out=out)
 
 
-@gradient(ops.ASINH, takes_complex=True)
+@gradient(ops.ASINH, keeps="result", takes_complex=True)
 def _asinh_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     return g / cosh(out)
 
@@ -200,7 +201,7 @@ def acosh(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.ACOSH, x, out=out)
 
 
-@gradient(ops.ACOSH, takes_complex=True)
+@gradient(ops.ACOSH, keeps="result", takes_complex=True)
 def _acosh_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     return g / sinh(out)
 
@@ -210,6 +211,6 @@ def atanh(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.ATANH, x, out=out)
 
 
-@gradient(ops.ATANH, takes_complex=True)
+@gradient(ops.ATANH, keeps="x", takes_complex=True)
 def _atanh_gradient(g: Tensor, out: Tensor, x: Tensor) -> Tensor:
     return g / ((1 - x) * (1 + x))

@@ -1,1 +1,0 @@
-"""Gradients: a tape in the client, whose rules emit ordinary ops."""

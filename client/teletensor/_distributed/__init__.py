@@ -1,1 +1,0 @@
-"""Groups of sessions whose servers exchange tensors directly."""

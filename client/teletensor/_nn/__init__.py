@@ -1,0 +1,1 @@
+"""Training: modules, optimizers, variables, and groups of servers."""

@@ -1,0 +1,50 @@
+"""What pickles call things. They name public modules only, so that they outlive the package's private layout."""
+
+import sys
+from types import FunctionType, ModuleType
+from typing import Any
+
+from teletensor._interop import dlpack, formats
+from teletensor._ops import decompositions, indexers, inspection, linalg, sorting
+from teletensor._transforms import profile
+
+_UNLISTED = {
+    kind.__name__: kind
+    for kind in (
+        *(decompositions.EigResult, decompositions.QRResult, decompositions.SVDResult, linalg.SlogdetResult),
+        *(sorting.UniqueAllResult, sorting.UniqueCountsResult, sorting.UniqueInverseResult, indexers.Indexer),
+        *(inspection.FloatInfo, inspection.IntegerInfo, inspection.NamespaceInfo, profile.OpTime, profile.Profile),
+        *(dlpack.CannotShare, formats._MissingFile),
+    )
+}
+"""Classes of what public functions return or raise, which have no public name."""
+
+_RELEASED_MODULES = """
+    _autodiff _autodiff.custom _autodiff.grad _distributed _distributed.batch_norm _distributed.collectives
+    _distributed.group _files _formats _handle _inspection _profile _programs _programs.jit _programs.loops _session
+    _tensor _training _training.layers _training.module _training.optimizers _training.recurrent _training.variables
+"""
+"""Private modules that the pickles of release 0.1.0 name."""
+_MOVED: dict[str, Any] = {"_interop": dlpack.CannotShare, "_ops.creation": dlpack.from_dlpack}
+"""What those pickles look for in a module that is still there."""
+
+
+def unlisted(name: str) -> type:
+    """The `__getattr__` of the package."""
+    if name not in _UNLISTED:
+        raise AttributeError(f"module 'teletensor' has no attribute {name!r}", name=name, obj=sys.modules["teletensor"])
+    return _UNLISTED[name]
+
+
+def name_publicly(*modules: ModuleType) -> None:
+    """Let each public thing belong to the package, or else to the first of `modules` that has it under its own name."""
+    released = ModuleType("teletensor._released")
+    modules = sys.modules["teletensor"], *modules
+    exported: list[tuple[str, str, Any]] = [(m.__name__, name, getattr(m, name)) for m in modules for name in m.__all__]
+    for home, name, thing in [*exported, *(("teletensor", *item) for item in _UNLISTED.items())]:
+        if isinstance(thing, type | FunctionType) and thing.__name__ == name and "._" in thing.__module__:
+            thing.__module__ = home
+            setattr(released, name, thing)
+    sys.modules.update({f"teletensor.{name}": released for name in _RELEASED_MODULES.split()})
+    for name, thing in _MOVED.items():
+        setattr(sys.modules[f"teletensor.{name}"], thing.__name__, thing)

@@ -1,1 +1,0 @@
-"""What keeps state for training: modules and their layers, variables, and optimizers."""

@@ -1,0 +1,80 @@
+"""The places in the user's code that issue ops. A call carries a small number, which a failure echoes."""
+
+import itertools
+import os
+import sys
+from pathlib import PurePath
+from types import CodeType, FrameType
+
+from teletensor_protocol.errors import Error, from_reason
+from teletensor_protocol.v1.session_pb2 import Failure
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_PYTHON = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
+_OURS = 0
+
+# Keyed by the code's address, since hashing code is slow. `_codes` keeps that address from being reused.
+_lines: dict[tuple[int, int], int] = {}
+"""Positive for the user's own code, and negative for an installed library's."""
+_codes: list[CodeType] = []
+_through: dict[tuple[int, int], int] = {}
+_places: dict[int, str] = {}
+_numbers = itertools.count(1)
+
+
+def current(skip: int = 1) -> int:
+    """The nearest line of the user's own, and the library's line that it led to, if any.
+
+    The `skip` innermost frames are known to be ours. Looking at a frame builds it, which takes time.
+    """
+    try:
+        frame: FrameType | None = sys._getframe(skip + 1)
+    except ValueError:  # A public function is all that this thread runs.
+        return _OURS
+    library = 0
+    while frame is not None:
+        line = _lines.get((id(frame.f_code), frame.f_lasti))
+        if line is None:
+            line = _enter(frame)
+        if line > 0:
+            return _through.get((line, library)) or _join(line, library) if library else line
+        library, frame = library or -line, frame.f_back
+    return library
+
+
+def _owner(code: CodeType) -> int:
+    """1 for the user's code, -1 for a library's, and 0 for ours."""
+    file = code.co_filename
+    if file.startswith(_PACKAGE):
+        return _OURS
+    return -1 if file.startswith(_PYTHON) or {"site-packages", "dist-packages"} & set(PurePath(file).parts) else 1
+
+
+def _enter(frame: FrameType) -> int:
+    code, site = frame.f_code, next(_numbers)
+    _places[site] = f"{code.co_filename}, line {frame.f_lineno}"
+    _codes.append(code)
+    return _lines.setdefault((id(code), frame.f_lasti), site * _owner(code))
+
+
+def _join(line: int, library: int) -> int:
+    site = next(_numbers)
+    _places[site] = f"{_places[line]}, through {_places[library]}"
+    return _through.setdefault((line, library), site)
+
+
+def stacklevel() -> int:
+    """For a warning of the function that calls this one: the level of the user's own nearest line."""
+    level, frame = 1, sys._getframe(1)
+    while frame.f_back and _owner(frame.f_code) <= 0:
+        level, frame = level + 1, frame.f_back
+    return level
+
+
+def describe(site: int) -> str:
+    """A note for the end of a message."""
+    return f" (issued at {_places[site]})" if site in _places else ""
+
+
+def to_error(failure: Failure) -> Error:
+    return from_reason(failure.reason, failure.message + describe(failure.site))
