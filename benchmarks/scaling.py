@@ -1,4 +1,4 @@
-"""Teletensor against itself: ten times the ops, handles and bytes, and a slow network."""
+"""Teletensor against itself: ten times the ops, handles, bytes and slices, and a slow network."""
 
 import numpy as np
 import psutil
@@ -6,7 +6,7 @@ import psutil
 import teletensor as tt
 from benchmarks import systems
 from benchmarks.remote import chain
-from benchmarks.timing import Row, in_new_process, race
+from benchmarks.timing import Row, check, in_new_process, race
 
 OPS = 100_000
 
@@ -42,6 +42,26 @@ def _bytes(device, repeats, route, *flags):
         return race(f"MiB up and down, {route}, by size", runs, 2 * repeats, unit="µs", per=1000, pause=0.1)
 
 
+def _slices(device, repeats):
+    def differentiate(gradient, x):
+        check(gradient(x).numpy(), np.full(x.shape, 2))
+
+    loops = {
+        "row": (lambda m: sum((r * r).sum() for r in m), lambda n: (n, 256)),
+        "column": (lambda m: sum((m[:, t] ** 2).sum() for t in range(m.shape[1])), lambda n: (256, n)),
+    }
+    rows = []
+    with systems.teletensor(device):
+        for name, (loop, shape) in loops.items():
+            gradient, small, large = tt.grad(loop), tt.ones(shape(800)), tt.ones(shape(8000))
+            runs = {
+                "10 of 800": lambda g=gradient, x=small: [differentiate(g, x) for _ in range(10)],
+                "1 of 8,000": lambda g=gradient, x=large: differentiate(g, x),
+            }
+            rows += race(f"gradient of a {name}, by length of loop", runs, repeats, unit="µs", per=8000)
+    return rows
+
+
 def _delay(device, repeats):
     rows = []
     for name, delay in [("loopback", 0.0), ("20 ms round trip", 0.01)]:
@@ -54,4 +74,5 @@ def run(device, repeats):
     yield from in_new_process(_ops, device, repeats)
     yield from in_new_process(_bytes, device, repeats, "shared memory")
     yield from in_new_process(_bytes, device, repeats, "TCP", "--no-shared-memory")
+    yield from in_new_process(_slices, device, repeats)
     yield from in_new_process(_delay, device, repeats)
