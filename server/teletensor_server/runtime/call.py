@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from operator import call
 from typing import Any
 
@@ -27,15 +27,6 @@ from teletensor_server.runtime.operands import as_number, is_viewable, loader
 class Call:
     """Operands are values, numbers or None, as their specs say. The tensor for `out` comes last."""
 
-    depth = 0
-    charge = 0
-    """The bytes that it reserves before its kernel runs."""
-    wants_scope = False
-    is_pure = False
-    """Whether a kernel just gives one result from its arrays."""
-    fusible: Shape | None = None
-    """Set by a subclass that can `defer`."""
-
     def __init__(
         self, op: Op, specs: Sequence[Spec | None], attrs: Mapping[str, Any], engine: Engine, out: Spec | None = None
     ) -> None:
@@ -50,7 +41,11 @@ class Call:
         self.results: Sequence[Spec] | None = None if plan.dynamic else plan.results[: self.result_count]
         self.writes: Sequence[int] = op.changed(specs, attrs, out)
         self.has_effects = bool(self.writes) and not plan.donates
-        self._tensors = [(i, spec) for i, spec in enumerate(self.specs) if spec and not spec.number]
+        self._tensors = [(i, _interned(spec)) for i, spec in enumerate(self.specs) if spec and not spec.number]
+        self.depth = self.charge = 0
+        self.wants_scope = self.is_pure = False
+        self.fusible: Shape | None = None
+        """The shape that it would be swept over, for a subclass that can `defer`."""
         # Not a bound method, whose cycle would leave each dead call to the garbage collector.
         self._execute: Callable[[Call, OpContext, Account, list[Any]], Sequence[Value]] = Call._views
         if plan.views:
@@ -76,11 +71,12 @@ class Call:
         # `x[i] += 1` ends with `x[i] = x[i]`.
         self._access = Access(self.loaders, targets, sources, pointwise=plan.narrow is not None and sources == [1])
         self.is_pure = len(plan.results) == 1 and not (targets or plan.narrow or plan.dynamic or self.wants_scope)
+        """Whether the kernel just gives one result from its arrays."""
         arrays = [*plan.results, *(spec for _, spec in self._tensors if spec.shape)]
         if plan.results and not (self.writes or plan.dynamic or self.wants_scope or any(x.size for x in arrays)):
             self._execute = Call._empty
         elif self.is_pure and out is None:
-            self._execute = Call._single
+            self._execute, self._result = Call._single, _interned(plan.results[0])
             # The libraries lay a result out like its operands, and NumPy makes a 0-d one a scalar.
             self._allocates = self.takes_out and not (
                 plan.results[0].shape and all(spec.is_row_major for _, spec in self._tensors)
@@ -156,14 +152,16 @@ class Call:
 
     def _single(self, context: OpContext, account: Account, operands: list[Any]) -> Sequence[Value]:
         """One fresh result. A short cut of `_general`, in which a small op takes twice as long."""
-        reservation, spec = Reservation(account, self.charge), self.results[0]  # type: ignore[index]
-        if self._allocates:
-            array = self.function(*map(call, self.loaders, operands), out=self.engine.allocate(spec))
-        elif self.takes_out:
-            array = self.function(*map(call, self.loaders, operands))
+        reservation, spec = Reservation(account, self.charge), self._result
+        if len(operands) == 2:  # The most common case, in which `map` takes a tenth of a small op's time.
+            first, second = self.loaders
+            arrays = [first(operands[0]), second(operands[1])]
         else:
             arrays = [*map(call, self.loaders, operands)]
-            array = self._own(self.function(*arrays), spec, arrays)
+        if self._allocates:
+            array = self.function(*arrays, out=self.engine.allocate(spec))
+        else:
+            array = self.function(*arrays) if self.takes_out else self._own(self.function(*arrays), spec, arrays)
         if self._scratch:
             reservation.release(keep=self.charge - self._scratch)
         return (Value(Storage(reservation, spec, array), 0, spec),)
@@ -212,6 +210,12 @@ class Call:
         if array.shape != spec.shape:
             raise InternalError(f"the kernel gave shape {tuple(array.shape)}, but the rule {spec.shape}")
         return self.engine.own(array, spec.dtype, operands)
+
+
+@lru_cache(maxsize=4096)
+def _interned(spec: Spec) -> Spec:
+    """Equal specs are then mostly one object, which is quicker to compare."""
+    return spec
 
 
 def _into_last(primitive: Callable[..., Array], *arrays: Array) -> None:

@@ -1,86 +1,41 @@
 """What a session holds, by the ids that its client chose."""
 
 from collections import deque
-from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, Protocol, TypeVar
+from typing import TypeVar
 
-from teletensor_protocol import stream
-from teletensor_protocol.errors import Error, InvalidArgument, LimitExceeded, OutOfMemory
-from teletensor_protocol.limits import MAX_OPERANDS
-from teletensor_protocol.spec import Spec
-from teletensor_server.memory.accounts import Account, Reservation
+from teletensor_protocol.errors import InvalidArgument, LimitExceeded, OutOfMemory
+from teletensor_protocol.v1.session_pb2 import Signature
+from teletensor_server.memory.accounts import Reservation
 from teletensor_server.memory.transfers import Transfer
 from teletensor_server.memory.values import Result, Spoiled, Value, failure_of, usable
+from teletensor_server.runtime.declarations import Declared, Refused, check_signature
 from teletensor_server.runtime.op_context import OpContext
 
 _Transfer = TypeVar("_Transfer", bound=Transfer)
 
-BYTES_PER_WEIGHT = 64
-"""What the server's own objects take for each unit of a signature's weight."""
+_MAX_DECLARED_BYTES = 192 * 2**20
+_PACKED_ENTRY_BYTES = 160
 _HEADROOM_BYTES = 2**20
-_MAX_DECLARED_WEIGHT = 3 * MAX_OPERANDS
 _MAX_SPOILED_RUNS = 256
 _FORGOTTEN = Spoiled(OutOfMemory("this result was not computed, among more than the server has memory to explain"), 0)
-
-
-class Runnable(Protocol):
-    results: Sequence[Spec] | None
-    """None if their shapes are not known before it runs."""
-    has_effects: bool
-    """Whether it changes something in place that is not among its results, so that a failure must be reported."""
-    depth: int
-    """How deep its loops nest."""
-
-    def run(self, context: OpContext, operands: list[Any], site: int) -> Sequence[Result]:
-        """Never raises: a failure spoils the results."""
-
-
-class Refused:
-    """A signature that failed its check, such as a newer SDK's op. Each call of it fails the same way."""
-
-    results: Sequence[Spec] | None = None
-    has_effects = False
-    depth = 0
-
-    def __init__(self, error: Error, results: int) -> None:
-        self.spoiled, self._results = Spoiled(error, 0), results
-
-    def run(self, context: OpContext, operands: list[Any], site: int) -> Sequence[Result]:
-        spoiled = context.spoil(self.spoiled.error(), site)
-        if not self._results:
-            context.report(spoiled)
-        return [spoiled] * self._results
-
-
-class Declared:
-    """Something to call, and how its calls are encoded."""
-
-    __slots__ = ("complex_numbers", "first_operand", "runnable", "size", "specs", "tensors", "unpack", "weight")
-
-    def __init__(self, runnable: Runnable, results: int, specs: Sequence[Spec | None]) -> None:
-        words = stream.call_format(results, specs)
-        self.runnable = runnable
-        self.specs = specs
-        self.unpack = words.unpack_from
-        self.size = words.size
-        self.first_operand = 2 + results
-        self.tensors = [i for i, spec in enumerate(specs) if spec and not spec.number]
-        self.complex_numbers = stream.complex_numbers(specs)
-        self.weight = stream.declared_weight(results, len(specs))
 
 
 class IdTable:
     """Tensors, things to call, and transfers. Their ids come from one series."""
 
-    def __init__(self, account: Account) -> None:
+    def __init__(self, context: OpContext) -> None:
         self.values: dict[int, Result] = {}
         self.declared: dict[int, Declared] = {}
         self.transfers: dict[int, Transfer] = {}
         self.ops = 0
         """How many calls the session has made."""
-        self._weight = 0
-        self._reservation = Reservation(account)
+        self._context = context
+        self._packed: dict[int, bytes] = {}
+        """Signatures as they came. One stays checked only if a second batch uses it, since many never are."""
+        self._new: list[int] = []
+        self._declared_bytes = 0
+        self._reservation = Reservation(context.host_account)
         self._spoiled_runs: deque[tuple[int, int, Spoiled]] = deque(maxlen=_MAX_SPOILED_RUNS)
         """The first and the last id of handles that share a failure, and have no entry of their own."""
 
@@ -111,38 +66,52 @@ class IdTable:
             raise InvalidArgument(f"the session has no transfer {id} in that direction")
         return transfer
 
+    def unpack(self, id: int) -> Declared:
+        """What an id stands for that is not among `declared`."""
+        if id not in self._packed:
+            raise InvalidArgument(f"the signature {id} was not declared")
+        self.declare(id, check_signature(Signature.FromString(self._packed[id]), self._context))
+        return self.declared[id]
+
     def find(self, id: int) -> Declared:
         """What a program or a loop refers to, which must have passed its own check."""
-        if id not in self.declared:
-            raise InvalidArgument(f"nothing was declared with the id {id}")
-        declared = self.declared[id]
+        declared = self.declared.get(id) or self.unpack(id)
         if isinstance(declared.runnable, Refused):
             raise declared.runnable.spoiled.error()
         return declared
 
-    def declare(self, id: int, declared: Declared) -> None:
-        if self._weight + declared.weight > _MAX_DECLARED_WEIGHT:
+    def declare(self, id: int, declared: Declared, packed: bytes | None = None) -> None:
+        size = declared.nbytes + (0 if packed is None else len(packed) + _PACKED_ENTRY_BYTES)
+        if self._declared_bytes + size > _MAX_DECLARED_BYTES:
             raise LimitExceeded("the session's table of signatures is full")
         self.release(id)
         self.declared[id] = declared
-        self._weight += declared.weight
+        self._declared_bytes += size
+        if packed is not None:
+            self._packed[id] = packed
+            self._new.append(id)
 
-    def charge(self) -> None:
+    def end_batch(self) -> None:
         """Charge for what is declared, as far as there is room. The rest is owed until there is.
 
         A client declares a signature only once, so none can be refused for want of memory. Nor can a user free
         any, so they leave some room for the results of the ops that they were declared for.
         """
-        reservation, size = self._reservation, BYTES_PER_WEIGHT * self._weight
-        reservation.release(keep=size)
-        if (owed := size - reservation.size) and (room := reservation.account.room - _HEADROOM_BYTES) > 0:
+        while self._new:
+            if (id := self._new.pop()) in self._packed and id in self.declared:
+                self._declared_bytes -= self.declared.pop(id).nbytes
+        reservation = self._reservation
+        reservation.release(keep=self._declared_bytes)
+        if owed := self._declared_bytes - reservation.size:
             with suppress(OutOfMemory):  # Another session has taken the room.
-                reservation.grow(min(owed, room))
+                reservation.grow(max(min(owed, reservation.account.room - _HEADROOM_BYTES), 0))
 
     def release(self, id: int) -> None:
         self.values.pop(id, None)
         if declared := self.declared.pop(id, None):
-            self._weight -= declared.weight
+            self._declared_bytes -= declared.nbytes
+        if (packed := self._packed.pop(id, None)) is not None:
+            self._declared_bytes -= len(packed) + _PACKED_ENTRY_BYTES
         if transfer := self.transfers.pop(id, None):
             transfer.close()
 
@@ -152,7 +121,7 @@ class IdTable:
         self.values.clear()
         self.declared.clear()
         self.transfers.clear()
-        self._weight = 0
+        self._packed.clear()
         self._reservation.release()
 
     def tensors(self) -> list[Value]:

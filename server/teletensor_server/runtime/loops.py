@@ -29,7 +29,7 @@ class _History(Value):
 
 
 class _Repeated(ABC):
-    def __init__(self, message: pb.Loop | pb.Replay, specs: Sequence[Spec | None], table: IdTable) -> None:
+    def __init__(self, message: pb.Loop | pb.Replay, table: IdTable, specs: Sequence[Spec | None]) -> None:
         body = table.find(message.body).runnable
         if not isinstance(body, Program) or any(spec.number for spec in body.inputs):
             raise InvalidArgument("a loop's body must be a program whose inputs are tensors")
@@ -92,8 +92,8 @@ def _holds(condition: Value) -> bool:
 
 
 class Loop(_Repeated):
-    def __init__(self, message: pb.Loop, specs: Sequence[Spec | None], table: IdTable) -> None:
-        super().__init__(message, specs, table)
+    def __init__(self, message: pb.Loop, table: IdTable, specs: Sequence[Spec | None]) -> None:
+        super().__init__(message, table, specs)
         outputs, states = self.body.results or (), self.body.inputs[: message.states]
         self._result_count += message.stacks + message.keeps
         self._require(list(specs[1:]) == self.body.inputs and len(states) == message.states)
@@ -149,8 +149,8 @@ def _stack(context: OpContext, rows: list[Value], row: Spec, account: Account) -
 
 
 class Replay(_Repeated):
-    def __init__(self, message: pb.Replay, specs: Sequence[Spec | None], table: IdTable) -> None:
-        super().__init__(message, specs, table)
+    def __init__(self, message: pb.Replay, table: IdTable, specs: Sequence[Spec | None]) -> None:
+        super().__init__(message, table, specs)
         states = self.body.inputs[: message.states]
         self._require(list(specs[1 : 1 + message.states]) == states == self.body.results)
         self._require(len(states) == message.states and len(specs) > message.states + message.stacks)

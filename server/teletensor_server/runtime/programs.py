@@ -11,7 +11,8 @@ from teletensor_protocol.stream import COMPLEX, WORD
 from teletensor_protocol.v1 import session_pb2 as pb
 from teletensor_server.memory.accounts import Account, Reservation
 from teletensor_server.memory.values import Result, from_number
-from teletensor_server.runtime.id_table import BYTES_PER_WEIGHT, Declared, IdTable, Runnable
+from teletensor_server.runtime.declarations import Declared, Runnable
+from teletensor_server.runtime.id_table import IdTable
 from teletensor_server.runtime.op_context import OpContext
 
 _BYTES_PER_CODE_BYTE = 16
@@ -30,23 +31,16 @@ class _Step(NamedTuple):
 class Program:
     """Inputs, constants and results each have a register, which is written once."""
 
-    def __init__(
-        self,
-        message: pb.Program,
-        specs: Sequence[Spec | None],
-        accounts: Sequence[Account],
-        table: IdTable,
-        payer: Account,
-    ) -> None:
-        """`accounts` are those of the inputs' devices, and `payer` pays for the program itself."""
+    def __init__(self, message: pb.Program, table: IdTable, context: OpContext, specs: Sequence[Spec | None]) -> None:
         code = message.code
-        self._reservation = Reservation(payer, _BYTES_PER_CODE_BYTE * (len(code) + 8 * len(specs)))
+        self._reservation = Reservation(context.host_account, _BYTES_PER_CODE_BYTE * (len(code) + 8 * len(specs)))
         self._registers: list[Any] = []
         self._specs: list[Spec | None] = []
         self._places: dict[int, int] = {}
         self._numbers: list[tuple[int, Account, Spec]] = []
         self.inputs: list[Spec] = []
-        for slot, spec, account in zip(message.inputs, specs, accounts, strict=True):
+        for slot, spec in zip(message.inputs, specs, strict=True):
+            account = context.account(slot.device)
             if spec is None or spec.dtype not in account.engine.dtypes:
                 raise InvalidArgument(f"an input of a program is absent, or {account.engine.name} cannot hold it")
             self.inputs.append(spec)
@@ -92,7 +86,7 @@ class Program:
                 raise LimitExceeded(f"a program has more ops than the limit of {MAX_PROGRAM_OPS:,}")
             declared = table.find(WORD.unpack_from(code, at)[0])
             if declared not in kept:
-                self._reservation.grow(BYTES_PER_WEIGHT * declared.weight)
+                self._reservation.grow(declared.nbytes)
                 kept.add(declared)
             steps.append(self._step(declared, declared.unpack(code, at)))
             at += declared.size

@@ -1,22 +1,18 @@
 """The instructions of a session's stream that are not calls. Each method is named for its action."""
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache
-from typing import Any
+from functools import partial
 
-from teletensor_protocol import codec, dtypes, ops, stream
+from teletensor_protocol import codec, dtypes, stream
 from teletensor_protocol.errors import InvalidArgument, LimitExceeded
-from teletensor_protocol.limits import MAX_OPERANDS
 from teletensor_protocol.spec import Spec
 from teletensor_protocol.v1 import session_pb2 as pb
-from teletensor_protocol.v1.session_pb2 import Answer, Command, Layout, Lookup, Move, Nothing, Publish, Put, Signature
+from teletensor_protocol.v1.session_pb2 import Answer, Command, Lookup, Move, Nothing, Publish, Put, Signature
 from teletensor_protocol.v1.tensor_pb2 import IntList
-from teletensor_server.errors import typed
 from teletensor_server.memory import values
 from teletensor_server.memory.transfers import Inbound, Snapshot
 from teletensor_server.names.store import Store
-from teletensor_server.runtime.fusion.chain import FusingCall
-from teletensor_server.runtime.id_table import Declared, IdTable, Refused, Runnable
+from teletensor_server.runtime.declarations import Declared, check_signature
+from teletensor_server.runtime.id_table import IdTable
 from teletensor_server.runtime.loops import Loop, Replay
 from teletensor_server.runtime.op_context import OpContext, Profile
 from teletensor_server.runtime.programs import Program
@@ -29,9 +25,6 @@ class Commands:
         self._store = store
         self._context = context
         self._table = table
-        # Equal specs are then mostly one object, which is quicker to compare. A cache that outlived the session
-        # would keep a few small objects in each of Python's arenas, and so all of those resident.
-        self._intern: Callable[[Any], Any] = lru_cache(maxsize=4096)(lambda spec: spec)
 
     def run(self, command: Command) -> Answer | None:
         """Run a command, and return the answer if it asked for one."""
@@ -52,45 +45,19 @@ class Commands:
         answer.request = command.request
         return answer if command.request else None
 
-    def _declare(self, id: int, results: int, operands: Sequence[Layout], check: Callable[..., Runnable]) -> None:
-        """`check` gets the operands' specs. If it fails, the calls can still be decoded, and each one fails."""
-        if max(results, len(operands)) > MAX_OPERANDS:
-            raise LimitExceeded(f"a call has more operands or results than the limit of {MAX_OPERANDS:,}")
-        specs = [self._intern(stream.decode_layout(layout)) for layout in operands]
-        try:
-            runnable = check(specs)
-        except Exception as error:
-            runnable = Refused(typed(error), results)
-        self._table.declare(id, Declared(runnable, results, specs))
-
     def declare(self, id: int, signature: Signature) -> None:
-        has_out = signature.HasField("out")
-
-        def check(specs: list[Spec | None]) -> Runnable:
-            op = ops.find(signature.op)
-            attrs = op.canonical({name: codec.decode_scalar(value) for name, value in signature.attrs.items()})
-            engine = self._context.account(signature.device).engine
-            call = FusingCall(op, specs[: len(signature.operands)], attrs, engine, specs[-1] if has_out else None)
-            if (call.result_count, len(call.specs)) != (signature.results, len(specs)):
-                raise InvalidArgument(f"{op.name}: the signature has the wrong number of operands or results")
-            call.results = call.results and [*map(self._intern, call.results)]
-            return call
-
-        self._declare(id, signature.results, [*signature.operands, *[signature.out] * has_out], check)
+        self._table.declare(id, check_signature(signature, self._context), signature.SerializeToString())
 
     def program(self, id: int, program: pb.Program) -> None:
-        def check(specs: list[Spec | None]) -> Program:
-            accounts = [self._context.account(slot.device) for slot in program.inputs]
-            return Program(program, specs, accounts, self._table, self._context.account(""))
-
-        self._declare(id, len(program.outputs), [slot.layout for slot in program.inputs], check)
+        check = partial(Program, program, self._table, self._context)
+        self._table.declare(id, Declared(len(program.outputs), [slot.layout for slot in program.inputs], check))
 
     def loop(self, id: int, loop: pb.Loop) -> None:
         results = loop.states + loop.stacks + loop.keeps
-        self._declare(id, results, loop.operands, lambda specs: Loop(loop, specs, self._table))
+        self._table.declare(id, Declared(results, loop.operands, partial(Loop, loop, self._table)))
 
     def replay(self, id: int, replay: pb.Replay) -> None:
-        self._declare(id, replay.states, replay.operands, lambda specs: Replay(replay, specs, self._table))
+        self._table.declare(id, Declared(replay.states, replay.operands, partial(Replay, replay, self._table)))
 
     def put(self, id: int, put: Put) -> None:
         spec = Spec.new(put.shape, dtypes.from_wire(put.data_type))

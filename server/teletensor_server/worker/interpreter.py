@@ -4,7 +4,7 @@ import struct
 
 from google.protobuf.message import DecodeError
 
-from teletensor_protocol.errors import InvalidArgument
+from teletensor_protocol.errors import InvalidArgument, LimitExceeded
 from teletensor_protocol.stream import COMMAND_HEAD, COMPLEX, WORD
 from teletensor_protocol.v1.session_pb2 import Answer, Command, RunResponse
 from teletensor_server.runtime.id_table import IdTable
@@ -19,7 +19,7 @@ def interpret(number: int, code: bytes, context: OpContext, table: IdTable, comm
         _run(code, context, table, commands, answers)
     except (struct.error, DecodeError):
         context.report(context.spoil(InvalidArgument(f"batch {number} holds a malformed instruction"), 0))
-    except InvalidArgument as error:
+    except (InvalidArgument, LimitExceeded) as error:
         context.report(context.spoil(InvalidArgument(f"batch {number} is malformed: {error}"), 0))
     unreported, context.unreported = context.unreported, None
     return RunResponse(number=number, answers=answers, failure=unreported.failure() if unreported else None)
@@ -35,8 +35,7 @@ def _run(code: bytes, context: OpContext, table: IdTable, commands: Commands, an
             if values.pop(-head, None) is None:
                 table.release(-head)
         elif head:
-            if (declared := declarations.get(head)) is None:
-                raise InvalidArgument(f"the signature {head} was not declared")
+            declared = declarations.get(head) or table.unpack(head)
             words = declared.unpack(code, at)
             at += declared.size
             first = declared.first_operand

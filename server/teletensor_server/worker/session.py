@@ -56,7 +56,7 @@ class WorkerSession:
             if self._idle is not None:
                 self._idle.cancel()
             reply = interpret(number, code, self._context, table, self._commands)
-            table.charge()
+            table.end_batch()
             self._idle = None if self._context.chain is None else threading.Timer(_CHAIN_WAIT_SECONDS, self._settle)
             if self._idle is not None:
                 self._idle.start()

@@ -56,7 +56,7 @@ class Worker:
 
     def open_session(self, user: str, id: str) -> WorkerSession:
         context = self._context(user)
-        self._tables[id] = table = IdTable(context.host_account)
+        self._tables[id] = table = IdTable(context)
         return WorkerSession(context, table, self._store, self._windows)
 
     def put(self, user: str, request: pb.PutTensorRequest) -> pb.PutTensorResponse:
