@@ -3,7 +3,6 @@
 import logging
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import grpc
 import numpy as np
@@ -77,21 +76,18 @@ class Server:
         log.info("serving %s with %d threads on %s; %s", devices, config.threads, self.address, self._access)
 
     def _add_services(self, config: Config, binder: Binder) -> None:
-        tensors = service_pb2.DESCRIPTOR.services_by_name["TensorService"]
-        sessions = session_pb2.DESCRIPTOR.services_by_name["SessionService"]
-        windows = window_pb2.DESCRIPTOR.services_by_name["WindowService"]
-        admin = admin_pb2.DESCRIPTOR.services_by_name["AdminService"]
-        mirror: Any = reflection_pb2.DESCRIPTOR.services_by_name["ServerReflection"]
-        binder.add(tensors, TensorService(self.worker, self.sessions), unparsed=["Upload"])
-        binder.add(sessions, SessionService(self.worker, self.sessions))
-        binder.add(windows, WindowService(config, self.sessions))
-        binder.add(admin, AdminService(config.admins, self.worker, self.sessions))
-        names = [service.full_name for service in (tensors, sessions, windows, admin, mirror)]
-        binder.add(mirror, reflection.ReflectionServicer([*names, health.SERVICE_NAME]))
+        names = [
+            binder.add(service_pb2, TensorService(self.worker, self.sessions), unparsed=["Upload"]),
+            binder.add(session_pb2, SessionService(self.worker, self.sessions)),
+            binder.add(window_pb2, WindowService(config, self.sessions)),
+            binder.add(admin_pb2, AdminService(config.admins, self.worker, self.sessions)),
+        ]
+        mirror = reflection.ReflectionServicer([*names, reflection.SERVICE_NAME, health.SERVICE_NAME])
+        binder.add(reflection_pb2, mirror)
         # Health alone needs no user.
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._grpc)
-        for service in (tensors, sessions, windows, admin):
-            self._health.set(service.full_name, health_pb2.HealthCheckResponse.SERVING)
+        for name in names:
+            self._health.set(name, health_pb2.HealthCheckResponse.SERVING)
 
     def _listen(self, address: Address) -> str:
         tls, text = self._access.tls, str(address)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import grpc
 from google.protobuf import message_factory
-from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
+from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import DecodeError, Message
 
 from teletensor_protocol.errors import REASON_KEY, Cancelled, InvalidArgument, shorten, status_of
@@ -41,20 +41,22 @@ def parse(kind: type[_Message], data: bytes) -> _Message:
 
 
 class Binder:
-    """Serves services. Their methods take a request, or an iterator of them, and a `Caller`."""
+    """Serves services. Their methods take a request, or an iterator of them, and a `Caller`, and may give bytes."""
 
     def __init__(self, server: grpc.Server, access: Access, metrics: CallMetrics) -> None:
         self._server = server
         self._access = access
         self._metrics = metrics
 
-    def add(self, descriptor: ServiceDescriptor, service: object, unparsed: Collection[str] = ()) -> None:
-        """The methods in `unparsed` get their requests as bytes. Any method may answer with bytes."""
+    def add(self, stubs: Any, service: object, unparsed: Collection[str] = ()) -> str:
+        """Serve the one service of a `_pb2` module, and give its name. `unparsed` methods get requests as bytes."""
+        (descriptor,) = stubs.DESCRIPTOR.services_by_name.values()
         handlers = {
             method.name: self._handler(method, getattr(service, method.name), method.name in unparsed)
             for method in descriptor.methods
         }
         self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(descriptor.full_name, handlers)])
+        return str(descriptor.full_name)
 
     def _handler(self, method: MethodDescriptor, function: Callable[[Any, Caller], Any], unparsed: bool) -> Any:
         kind = message_factory.GetMessageClass(method.input_type)

@@ -108,14 +108,13 @@ class Sessions:
         threading.Thread(target=self._expire, name="leases", daemon=True).start()
 
     def open(self, user: str, lease: float) -> Session:
-        config = self._config
         if not lease > 0:
             raise InvalidArgument(f"a lease must be a positive number of seconds, not {lease}")
-        if lease > config.max_lease:
-            raise LimitExceeded(f"a lease of {lease:g} s is longer than the limit of {config.max_lease:g} s")
+        if lease > self._config.max_lease:
+            raise LimitExceeded(f"a lease of {lease:g} s is longer than the limit of {self._config.max_lease:g} s")
         with self._lock:
-            if len(self._open) >= config.max_sessions:
-                raise LimitExceeded(f"all {config.max_sessions} sessions are taken (see --max-sessions)")
+            if len(self._open) >= self._config.max_sessions:
+                raise LimitExceeded(f"all {self._config.max_sessions} sessions are taken (see --max-sessions)")
             session = Session(self._worker, user, lease)
             self._open[session.id] = session
         log.info("session %s opened by %r", session.id, user)

@@ -1,6 +1,6 @@
 """Who holds how much memory on which device. All of it is charged before it is allocated."""
 
-import math
+import sys
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class Pool:
     """The memory of one device, or of one user over all devices."""
 
     label: str
-    limit: float
+    limit: int
     used: int = 0
     make_room: Callable[[int], None] | None = None
     """Is told of each large charge, before the memory is allocated."""
@@ -37,7 +37,7 @@ class Account:
 
     @property
     def room(self) -> int:
-        return int(min(pool.limit - pool.used for pool in (self.device, self.user)))
+        return min(self.device.limit - self.device.used, self.user.limit - self.user.used)
 
 
 class Reservation:
@@ -47,10 +47,14 @@ class Reservation:
 
     def __init__(self, account: Account, size: int = 0) -> None:
         self.account, self.size = account, 0
-        if not size:
-            return
+        if size:
+            self.grow(size)
+
+    def grow(self, size: int) -> None:
+        account = self.account
         device, user = account.device, account.user
-        with account.lock:
+        account.lock.acquire()  # A `with` here and in `release` would cost a small op 4%.
+        try:
             if device.used + size > device.limit or user.used + size > user.limit:
                 full = device if device.used + size > device.limit else user
                 raise OutOfMemory(
@@ -60,27 +64,26 @@ class Reservation:
             device.used += size
             user.used += size
             account.used += size
-        self.size = size
+        finally:
+            account.lock.release()
+        self.size += size
         if size >= _LARGE_BYTES and device.make_room:
             device.make_room(size)
 
-    def grow(self, size: int) -> None:
-        more = Reservation(self.account, size)
-        self.size, more.size = self.size + size, 0
-
     def split(self, size: int) -> "Reservation":
         """Hand `size` bytes over to a new reservation, which is charged for any that this one lacks."""
-        part = Reservation(self.account, max(size - self.size, 0))
+        part = Reservation(self.account, size - self.size if size > self.size else 0)
         self.size, part.size = self.size + part.size - size, size
         return part
 
     def release(self, keep: int = 0) -> None:
         if (size := self.size - keep) > 0:
             account, self.size = self.account, keep
-            with account.lock:
-                account.device.used -= size
-                account.user.used -= size
-                account.used -= size
+            account.lock.acquire()
+            account.device.used -= size
+            account.user.used -= size
+            account.used -= size
+            account.lock.release()
 
     __del__ = release
 
@@ -91,7 +94,7 @@ class Ledger:
     def __init__(self, limits: Mapping[Engine, int], user_limit: int | None) -> None:
         self.devices = {engine: Pool(f"the device {engine.name}", limit) for engine, limit in limits.items()}
         self.users: dict[str, dict[Engine, Account]] = {}
-        self._user_limit = user_limit or math.inf
+        self._user_limit = user_limit or sys.maxsize
         # Reentrant, since the garbage collector may release in the middle of a charge.
         self._lock = threading.RLock()
 

@@ -98,7 +98,7 @@ class Snapshot(Transfer):
         with self._lock:
             try:
                 self._value = self._value and self._value.copy(self._account)
-            except (OutOfMemory, MemoryError) as error:
+            except MemoryError as error:
                 self._value = None
                 self._why_closed = (OutOfMemory, f"the tensor changed while it was read, and a copy {error}")
 

@@ -79,9 +79,13 @@ class Value:
     def read(self) -> Array:
         """An array for the running op: the storage's own memory, or a copy if the engine has no such layout."""
         storage = self.storage
-        return storage.buffer if self.spec is storage.spec else self._read_view()
+        if self.spec is storage.spec:
+            return storage.buffer
+        if storage.views and (array := storage.views.get(id(self))) is not None:
+            return array
+        return self._build_array()
 
-    def _read_view(self) -> Array:
+    def _build_array(self) -> Array:
         return self.storage.engine.gather(self.storage.buffer, self.offset, self.spec)
 
     def write(self, values: Array) -> None:
@@ -116,12 +120,11 @@ class _Handle(Value):
     __slots__ = ("reservation",)
     reservation: Reservation
 
-    def _read_view(self) -> Array:
+    def _build_array(self) -> Array:
         storage = self.storage
         assert storage.views is not None
-        if (array := storage.views.get(id(self))) is None:
-            array = storage.views[id(self)] = storage.engine.view(storage.buffer, self.offset, self.spec)
-        return super()._read_view() if array is None else array
+        array = storage.views[id(self)] = storage.engine.view(storage.buffer, self.offset, self.spec)
+        return super()._build_array() if array is None else array
 
     def __del__(self) -> None:
         if views := self.storage.views:

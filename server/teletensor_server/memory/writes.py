@@ -39,11 +39,10 @@ class Access:
         for position in self.targets:
             target = operands[position]
             for source in self.sources:
-                x = operands[source]
-                if x.storage is target.storage and not (
-                    self.pointwise and x.offset == target.offset and x.spec == target.spec
-                ):
-                    operands[source] = x.copy(account)
+                if operands[source].storage is target.storage:
+                    x = operands[source]
+                    if not (self.pointwise and (x.offset, x.spec) == (target.offset, target.spec)):
+                        operands[source] = x.copy(account)
         arrays = [*map(call, self.loaders, operands)]
         for position in self.targets:
             operands[position].storage.will_change()

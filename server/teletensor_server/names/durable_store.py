@@ -14,7 +14,7 @@ from teletensor_server.memory.accounts import Account, Ledger
 from teletensor_server.memory.transfers import Inbound, Snapshot
 from teletensor_server.memory.values import Value
 from teletensor_server.names.data_folder import DataFolder
-from teletensor_server.names.store import Binding, Edit, Entry, Store
+from teletensor_server.names.store import Binding, Edit, Store
 from teletensor_server.names.tensor_file import Damaged, Label
 
 log = logging.getLogger("teletensor")
@@ -34,14 +34,14 @@ class DurableStore(Store):
                 self._load(binding)
             except (OutOfMemory, InvalidType) as error:
                 log.warning("for the user %r, %s", label.user, error)
-        log.info("found %d tensors in %s", sum(map(self.count, self._users)), folder.path)
+        log.info("found %d tensors in %s", sum(len(self.bindings(user)) for user in self._users), folder.path)
 
     # Reading.
 
-    def find(self, user: str, name: str, owner: str = "") -> Entry:
+    def find(self, user: str, name: str, owner: str = "") -> tuple[Value, Label]:
         while (binding := self._binding(user, name, owner)).value is None:
             self._load(binding)
-        return Entry(binding.value, binding.label.shared)
+        return binding.value, binding.label
 
     def _missing(self, user: str, name: str) -> NotFound:
         if self._folder.file(user, name) in self._folder.damaged:

@@ -15,12 +15,6 @@ from teletensor_server.names.tensor_file import Label
 from teletensor_server.runtime.op_context import OpContext
 
 
-class Entry(NamedTuple):
-    value: Value
-    """Row-major, and the whole of its storage."""
-    shared: bool
-
-
 class Edit(NamedTuple):
     """New values for the storage that a name was found bound to."""
 
@@ -32,7 +26,7 @@ class Edit(NamedTuple):
 class Binding:
     label: Label
     value: Value | None
-    """None while the tensor is only on disk, for want of memory."""
+    """Row-major, and the whole of its storage. None while the tensor is only on disk, for want of memory."""
     saved: int = 0
     """The version of the storage that is on disk."""
     in_doubt: bool = False
@@ -52,9 +46,9 @@ class UserNames:
 
     bindings: dict[str, Binding] = field(default_factory=dict)
     ordered: list[str] = field(default_factory=list)
-    """In order, for paging."""
+    """For paging."""
     changing: threading.Lock = field(default_factory=threading.Lock)
-    """Keeps memory and disk in step, so it may be held for long. Its holder never waits for storage's lock."""
+    """Keeps memory and disk in step, so it may be held for long. Its holder never waits for a storage's lock."""
     listing: threading.Lock = field(default_factory=threading.Lock)
     """Keeps `ordered` and `bindings` in step."""
 
@@ -89,15 +83,15 @@ class Store:
     def _names_of(self, user: str) -> UserNames:
         return self._users.get(user) or self._users.setdefault(user, UserNames())
 
-    def bind(self, user: str, name: str, value: Value, *, shared: bool = False, if_absent: bool = False) -> Entry:
+    def bind(self, user: str, name: str, value: Value, *, shared: bool = False, if_absent: bool = False) -> Value:
         """Bind a name to fresh storage that nothing else can reach yet. Returns what it is now bound to."""
         names, binding = self._names_of(user), Binding.of(user, name, value, shared)
         if not (if_absent and name in names.bindings):
             with self._changing(user, {name: binding}, {}, if_absent=if_absent):
                 if not (if_absent and name in names.bindings):
                     names.put(binding)
-                    return Entry(value, shared)
-        return self.find(user, name)
+                    return value
+        return self.find(user, name)[0]
 
     def change(self, user: str, values: Mapping[str, Value], edits: Mapping[str, Edit]) -> None:
         """Bind several names and overwrite several tensors, all or none. The caller holds the targets' locks."""
@@ -116,10 +110,10 @@ class Store:
         with self._names_of(user).changing:
             yield
 
-    def find(self, user: str, name: str, owner: str = "") -> Entry:
+    def find(self, user: str, name: str, owner: str = "") -> tuple[Value, Label]:
         binding = self._binding(user, name, owner)
         assert binding.value is not None
-        return Entry(binding.value, binding.label.shared)
+        return binding.value, binding.label
 
     def _binding(self, user: str, name: str, owner: str = "") -> Binding:
         """Another user's private name looks just like one that does not exist."""
@@ -138,7 +132,7 @@ class Store:
 
     def handle(self, context: OpContext, name: str, owner: str = "") -> Value:
         """A handle to a named tensor's storage, read-only if it is another user's."""
-        value = self.find(context.user, name, owner).value
+        value, _ = self.find(context.user, name, owner)
         spec = value.spec._replace(readonly=owner not in ("", context.user))
         return value.handle(context.accounts[value.storage.engine], spec)
 
@@ -170,9 +164,6 @@ class Store:
 
     def bindings(self, user: str) -> list[Binding]:
         return list(self._names_of(user).bindings.values())
-
-    def count(self, user: str) -> int:
-        return len(self._names_of(user).bindings)
 
     def checkpoint(self, user: str) -> None:
         """Write the in-place changes to a user's tensors to disk. A store in memory has nothing to write."""

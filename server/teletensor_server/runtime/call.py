@@ -140,7 +140,9 @@ class Call:
         return results
 
     def _views(self, context: OpContext, account: Account, operands: list[Any]) -> Sequence[Value]:
-        views = [operands[v.operand].handle(account, v.spec, _offset(v, operands)) for v in self.plan.views]
+        views = []
+        for view in self.plan.views:
+            views.append(operands[view.operand].handle(account, view.spec, _offset(view, operands)))
         if self.out is None:
             return views
         operands[-1].write(views[0].copy(account).read())

@@ -18,23 +18,19 @@ _BYTES_PER_WEIGHT = 64
 
 
 class Runnable(Protocol):
-    results: Sequence[Spec] | None
+    results: Sequence[Spec] | None = None
     """None if their shapes are not known before it runs."""
-    has_effects: bool
+    has_effects: bool = False
     """Whether it changes something in place that is not among its results, so that a failure must be reported."""
-    depth: int
+    depth: int = 0
     """How deep its loops nest."""
 
     def run(self, context: OpContext, operands: list[Any], site: int) -> Sequence[Result]:
         """Never raises: a failure spoils the results."""
 
 
-class Refused:
+class Refused(Runnable):
     """A signature that failed its check, such as a newer SDK's op. Each call of it fails the same way."""
-
-    results: Sequence[Spec] | None = None
-    has_effects = False
-    depth = 0
 
     def __init__(self, error: Error, results: int) -> None:
         self.spoiled, self._results = Spoiled(error, 0), results

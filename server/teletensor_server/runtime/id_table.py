@@ -15,7 +15,7 @@ from teletensor_server.runtime.op_context import OpContext
 _Transfer = TypeVar("_Transfer", bound=Transfer)
 
 _MAX_DECLARED_BYTES = 192 * 2**20
-_PACKED_ENTRY_BYTES = 160
+_SERIALIZED_ENTRY_BYTES = 160
 _HEADROOM_BYTES = 2**20
 _MAX_SPOILED_RUNS = 256
 _FORGOTTEN = Spoiled(OutOfMemory("this result was not computed, among more than the server has memory to explain"), 0)
@@ -31,8 +31,8 @@ class IdTable:
         self.ops = 0
         """How many calls the session has made."""
         self._context = context
-        self._packed: dict[int, bytes] = {}
-        """Signatures as they came. One stays checked only if a second batch uses it, since many never are."""
+        self._serialized: dict[int, bytes] = {}
+        """Signatures that only their first batch has used, as many are. Checked, each takes ten times as much."""
         self._new: list[int] = []
         self._declared_bytes = 0
         self._reservation = Reservation(context.host_account)
@@ -66,29 +66,29 @@ class IdTable:
             raise InvalidArgument(f"the session has no transfer {id} in that direction")
         return transfer
 
-    def unpack(self, id: int) -> Declared:
+    def recheck(self, id: int) -> Declared:
         """What an id stands for that is not among `declared`."""
-        if id not in self._packed:
+        if id not in self._serialized:
             raise InvalidArgument(f"the signature {id} was not declared")
-        self.declare(id, check_signature(Signature.FromString(self._packed[id]), self._context))
+        self.declare(id, check_signature(Signature.FromString(self._serialized[id]), self._context))
         return self.declared[id]
 
     def find(self, id: int) -> Declared:
         """What a program or a loop refers to, which must have passed its own check."""
-        declared = self.declared.get(id) or self.unpack(id)
+        declared = self.declared.get(id) or self.recheck(id)
         if isinstance(declared.runnable, Refused):
             raise declared.runnable.spoiled.error()
         return declared
 
-    def declare(self, id: int, declared: Declared, packed: bytes | None = None) -> None:
-        size = declared.nbytes + (0 if packed is None else len(packed) + _PACKED_ENTRY_BYTES)
+    def declare(self, id: int, declared: Declared, serialized: bytes | None = None) -> None:
+        size = declared.nbytes + (0 if serialized is None else len(serialized) + _SERIALIZED_ENTRY_BYTES)
         if self._declared_bytes + size > _MAX_DECLARED_BYTES:
             raise LimitExceeded("the session's table of signatures is full")
         self.release(id)
         self.declared[id] = declared
         self._declared_bytes += size
-        if packed is not None:
-            self._packed[id] = packed
+        if serialized is not None:
+            self._serialized[id] = serialized
             self._new.append(id)
 
     def end_batch(self) -> None:
@@ -98,30 +98,25 @@ class IdTable:
         any, so they leave some room for the results of the ops that they were declared for.
         """
         while self._new:
-            if (id := self._new.pop()) in self._packed and id in self.declared:
+            if (id := self._new.pop()) in self._serialized and id in self.declared:
                 self._declared_bytes -= self.declared.pop(id).nbytes
-        reservation = self._reservation
-        reservation.release(keep=self._declared_bytes)
-        if owed := self._declared_bytes - reservation.size:
+        self._reservation.release(keep=self._declared_bytes)
+        if owed := self._declared_bytes - self._reservation.size:
             with suppress(OutOfMemory):  # Another session has taken the room.
-                reservation.grow(max(min(owed, reservation.account.room - _HEADROOM_BYTES), 0))
+                self._reservation.grow(max(min(owed, self._context.host_account.room - _HEADROOM_BYTES), 0))
 
     def release(self, id: int) -> None:
         self.values.pop(id, None)
         if declared := self.declared.pop(id, None):
             self._declared_bytes -= declared.nbytes
-        if (packed := self._packed.pop(id, None)) is not None:
-            self._declared_bytes -= len(packed) + _PACKED_ENTRY_BYTES
+        if (serialized := self._serialized.pop(id, None)) is not None:
+            self._declared_bytes -= len(serialized) + _SERIALIZED_ENTRY_BYTES
         if transfer := self.transfers.pop(id, None):
             transfer.close()
 
     def clear(self) -> None:
-        for transfer in list(self.transfers.values()):
-            transfer.close()
-        self.values.clear()
-        self.declared.clear()
-        self.transfers.clear()
-        self._packed.clear()
+        for id in (*self.values, *self.declared, *self._serialized, *self.transfers):
+            self.release(id)
         self._reservation.release()
 
     def tensors(self) -> list[Value]:

@@ -9,7 +9,7 @@ from teletensor_protocol.errors import Cancelled, InvalidArgument, LimitExceeded
 from teletensor_protocol.limits import MAX_LOOP_DEPTH
 from teletensor_protocol.spec import Spec
 from teletensor_protocol.v1 import session_pb2 as pb
-from teletensor_server.memory.accounts import HANDLE_BYTES, Account, Reservation
+from teletensor_server.memory.accounts import HANDLE_BYTES, Account
 from teletensor_server.memory.values import Result, SpoiledOperand, Value, allocate, from_number, usable
 from teletensor_server.runtime.id_table import IdTable
 from teletensor_server.runtime.op_context import OpContext
@@ -23,9 +23,8 @@ _HISTORY = Spec.new((), dtypes.INT64)
 class _History(Value):
     """What each pass of a loop has kept for its gradient. To all else it is a tensor that holds a zero."""
 
-    __slots__ = ("passes", "reservation")
+    __slots__ = ("passes",)
     passes: list[list[Value]]
-    reservation: Reservation
 
 
 class _Repeated(ABC):
@@ -110,7 +109,7 @@ class Loop(_Repeated):
         states = _take(operands, self._states)
         stacks: list[list[Value]] = [[] for _ in self._rows]
         kept: list[list[Value]] = []
-        bookkeeping = Reservation(account)
+        bookkeeping = from_number(account, 0, _HISTORY).storage
         steps = 0
         while _holds(condition):
             if steps == self._max_steps:
@@ -126,12 +125,12 @@ class Loop(_Repeated):
                 kept.append(outputs)
             if self._keeps or stacks:
                 # A pass may keep nothing but old values, and must still run into the limit.
-                bookkeeping.grow(HANDLE_BYTES)
+                bookkeeping.reservation.grow(HANDLE_BYTES)
             del outputs
         results = [*states, *(_stack(context, *pair, account) for pair in zip(stacks, self._rows, strict=True))]
         if self._keeps:
-            history = _History(from_number(account, 0, _HISTORY).storage, 0, _HISTORY)
-            history.passes, history.reservation = kept, bookkeeping
+            history = _History(bookkeeping, 0, _HISTORY)
+            history.passes = kept
             results.append(history)
         return results
 

@@ -23,7 +23,7 @@ class _Step(NamedTuple):
     runnable: Runnable
     site: int
     operands: list[int]
-    results: list[int]
+    results: slice
     frees: list[int]
     """The registers that no later step reads."""
 
@@ -102,13 +102,15 @@ class Program:
                 operands.append(self._allot(complex(*COMPLEX.unpack(word)) if type(word) is bytes else word, None))
             else:
                 operands.append(self._find(word, spec))
-        results = list(map(self._define, words[2 : declared.first_operand], runnable.results))
-        return _Step(runnable, words[1], operands, results, [])
+        first = len(self._registers)
+        for id, spec in zip(words[2:], runnable.results, strict=False):
+            self._define(id, spec)
+        return _Step(runnable, words[1], operands, slice(first, len(self._registers)), [])
 
     def _plan_frees(self) -> None:
         live = set(self._outputs)
         for step in reversed(self._steps):
-            for place in (*step.results, *step.operands):
+            for place in (*range(step.results.start, step.results.stop), *step.operands):
                 if place not in live and self._specs[place] is not None:
                     live.add(place)
                     step.frees.append(place)
@@ -127,15 +129,7 @@ class Program:
         for runnable, place_of_op, inputs, results, frees in self._steps:
             if context.cancelled:
                 return [context.spoil(Cancelled("the program was cancelled"), site)] * len(self._outputs)
-            if len(results) == 1:
-                (registers[results[0]],) = runnable.run(context, [*map(read, inputs)], place_of_op)
-            else:
-                _store(registers, results, runnable.run(context, [*map(read, inputs)], place_of_op))
+            registers[results] = runnable.run(context, [*map(read, inputs)], place_of_op)
             for place in frees:
                 registers[place] = None
         return list(map(read, self._outputs))
-
-
-def _store(registers: list[Any], places: list[int], results: Sequence[Result]) -> None:
-    for place, result in zip(places, results, strict=True):
-        registers[place] = result

@@ -103,7 +103,7 @@ class Commands:
     def publish(self, id: int, publish: Publish) -> Answer:
         source = self._table.value(publish.source)
         user, copy = self._context.user, source.copy(self._context.accounts[source.storage.engine])
-        value = self._store.bind(user, publish.name, copy, shared=publish.shared, if_absent=publish.if_absent).value
+        value = self._store.bind(user, publish.name, copy, shared=publish.shared, if_absent=publish.if_absent)
         self._table.values[id] = value
         return Answer(tensors=[value.describe(publish.name)])
 

@@ -1,7 +1,6 @@
 """The Execute call: one op on named tensors and inline values."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from teletensor_protocol import codec, ops
@@ -9,7 +8,6 @@ from teletensor_protocol.errors import InvalidArgument, InvalidType, LimitExceed
 from teletensor_protocol.limits import MAX_OPERANDS
 from teletensor_protocol.spec import Spec, number_spec
 from teletensor_protocol.v1 import service_pb2 as pb
-from teletensor_server.engines.base import Engine
 from teletensor_server.memory import values
 from teletensor_server.memory.accounts import Account
 from teletensor_server.memory.values import Spoiled, Value
@@ -35,11 +33,11 @@ def execute(store: Store, context: OpContext, request: pb.ExecuteRequest) -> pb.
     sources = {i: source for i, source in enumerate(inputs) if source and source.HasField("name")}
     names = {i: source.name for i, source in sources.items()}
     named = {i: store.handle(context, source.name, source.owner) for i, source in sources.items()}
-    engine = _device(context, request.device, [(names[i], value) for i, value in named.items()])
-    operands = [named.get(i) or _inline(source, context, engine) for i, source in enumerate(inputs)]
+    account = _account(context, request.device, [(names[i], value) for i, value in named.items()])
+    operands = [named.get(i) or _inline(source, account) for i, source in enumerate(inputs)]
     specs = [_spec(operand) for operand in operands]
     out = specs.pop() if request.out else None
-    call = Call(op, specs, attrs, engine, out)
+    call = Call(op, specs, attrs, account.engine, out)
 
     # An op that only writes in place answers with what it wrote.
     written = None if call.result_count or not call.writes else call.writes[-1 if out else 0]
@@ -51,16 +49,22 @@ def execute(store: Store, context: OpContext, request: pb.ExecuteRequest) -> pb.
             reply.check(spec)
 
     # If anything can still fail once the op has written, it writes to copies, and the store applies those.
-    targets = {i: names[i] for i in call.writes if i in names}
     can_fail_later = store.durable or request.outputs or written not in names
-    with _rehearsal(operands, named, targets if can_fail_later else {}, context.accounts[engine]) as edits:
-        results = _run(call, context, operands)
+    targets = [i for i in call.writes if i in names and can_fail_later]
+    with locked(named.values() if targets else (), [named[i] for i in targets]):
+        edits = {names[i]: Edit(named[i], named[i].copy(account)) for i in targets}
+        for i in targets:
+            operands[i] = edits[names[i]].values
+        results: Sequence[Any] = call.run(context, operands, 0)
+        for result in (*results, context.unreported):
+            if isinstance(result, Spoiled):
+                raise result.error()
         if written is not None:
             results = [operands[written]]
         if request.outputs:
             # A name is bound to storage of its own, never to a view of another's.
             if written is not None or call.plan.views or call.plan.donates:
-                results = [result.copy(context.accounts[engine]) for result in results]
+                results = [result.copy(account) for result in results]
             outputs = [pb.Output(info=r.describe(name)) for name, r in zip(request.outputs, results, strict=True)]
         elif written in names:
             outputs = [pb.Output(info=results[0].describe(names[written]))]
@@ -71,32 +75,20 @@ def execute(store: Store, context: OpContext, request: pb.ExecuteRequest) -> pb.
     return pb.ExecuteResponse(outputs=outputs)
 
 
-@contextmanager
-def _rehearsal(
-    operands: list[Any], named: Mapping[int, Value], targets: Mapping[int, str], account: Account
-) -> Iterator[dict[str, Edit]]:
-    """Hold the named operands still, and put copies in `operands` in place of those that are to be written."""
-    with locked(named.values() if targets else (), [named[i] for i in targets]):
-        edits = {name: Edit(named[i], named[i].copy(account)) for i, name in targets.items()}
-        for i, name in targets.items():
-            operands[i] = edits[name].values
-        yield edits
-
-
-def _device(context: OpContext, device: str, named: Iterable[tuple[str, Value]]) -> Engine:
+def _account(context: OpContext, device: str, named: Iterable[tuple[str, Value]]) -> Account:
     engines = {value.storage.engine: name for name, value in named}
-    engine = context.account(device).engine if device or not engines else next(iter(engines))
+    account = context.account(device) if device or not engines else context.accounts[next(iter(engines))]
     for other, name in engines.items():
-        if other is not engine:
-            raise InvalidArgument(f"the op is to run on {engine.name}, but {quote(name)} is on {other.name}")
-    return engine
+        if other is not account.engine:
+            raise InvalidArgument(f"the op is to run on {account.engine.name}, but {quote(name)} is on {other.name}")
+    return account
 
 
-def _inline(source: pb.Input | None, context: OpContext, engine: Engine) -> Any:
+def _inline(source: pb.Input | None, account: Account) -> Any:
     if source is None:
         return None
     if source.HasField("tensor"):
-        return values.from_host(context.accounts[engine], codec.decode_tensor(source.tensor))
+        return values.from_host(account, codec.decode_tensor(source.tensor))
     number = codec.decode_scalar(source.scalar)
     if isinstance(number, str | tuple):
         raise InvalidType(f"a scalar input must be a number, not {quote(number)}")
@@ -107,13 +99,3 @@ def _spec(operand: Any) -> Spec | None:
     if operand is None:
         return None
     return operand.spec if isinstance(operand, Value) else number_spec(operand)
-
-
-def _run(call: Call, context: OpContext, operands: list[Any]) -> list[Value]:
-    results = []
-    for result in (*call.run(context, operands, 0), context.unreported):
-        if isinstance(result, Spoiled):
-            raise result.error()
-        if result is not None:
-            results.append(result)
-    return results

@@ -35,7 +35,7 @@ def _run(code: bytes, context: OpContext, table: IdTable, commands: Commands, an
             if values.pop(-head, None) is None:
                 table.release(-head)
         elif head:
-            declared = declarations.get(head) or table.unpack(head)
+            declared = declarations.get(head) or table.recheck(head)
             words = declared.unpack(code, at)
             at += declared.size
             first = declared.first_operand

@@ -3,7 +3,6 @@
 import os
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 
 import numpy as np
 
@@ -51,34 +50,33 @@ class WorkerSession:
 
     def run(self, number: int, code: bytes) -> RunResponse:
         """Raises `SessionLost` with the reason if the session cannot go on."""
+        try:
+            with self._busy:
+                return self._run(number, code)
+        finally:
+            self._free_if_closed()
+
+    def _run(self, number: int, code: bytes) -> RunResponse:
         table = self._table
-        with self._turn():
-            if self._idle is not None:
-                self._idle.cancel()
-            reply = interpret(number, code, self._context, table, self._commands)
-            table.end_batch()
-            self._idle = None if self._context.chain is None else threading.Timer(_CHAIN_WAIT_SECONDS, self._settle)
-            if self._idle is not None:
-                self._idle.start()
-            if len(table.values) > 2 * self._max_handles:
-                table.pack_spoiled()
-                if len(table.values) > self._max_handles:
-                    raise SessionLost("its handles alone outgrew the server's memory limit")
-            return reply
+        if self._idle is not None:
+            self._idle.cancel()
+        reply = interpret(number, code, self._context, table, self._commands)
+        table.end_batch()
+        self._idle = None if self._context.chain is None else threading.Timer(_CHAIN_WAIT_SECONDS, self._settle)
+        if self._idle is not None:
+            self._idle.start()
+        if len(table.values) > 2 * self._max_handles:
+            table.pack_spoiled()
+            if len(table.values) > self._max_handles:
+                raise SessionLost("its handles alone outgrew the server's memory limit")
+        return reply
 
     def _settle(self) -> None:
-        with self._turn(), np.errstate(all="ignore"):
+        with self._busy, np.errstate(all="ignore"):
             if self._idle is threading.current_thread():
                 self._idle = None
                 self._context.settle()
-
-    @contextmanager
-    def _turn(self) -> Iterator[None]:
-        try:
-            with self._busy:
-                yield
-        finally:
-            self._free_if_closed()
+        self._free_if_closed()
 
     def cancel(self, marker: int) -> None:
         self._context.cancel(marker)

@@ -68,7 +68,7 @@ class Worker:
         return pb.PutTensorResponse(info=value.describe(request.name, shared=request.shared))
 
     def get(self, user: str, request: pb.GetTensorRequest) -> pb.GetTensorResponse:
-        value = self._store.find(user, request.name, request.owner).value
+        value, _ = self._store.find(user, request.name, request.owner)
         return pb.GetTensorResponse(tensor=InlineReply(request.max_reply_bytes, raw=request.raw).encode(value))
 
     def page(self, user: str, request: pb.ListTensorsRequest) -> pb.ListTensorsResponse:
@@ -94,9 +94,9 @@ class Worker:
         return pb.UploadResponse(info=value.describe(header.name, shared=header.shared))
 
     def download(self, user: str, request: pb.DownloadRequest, on_end: OnEnd) -> Iterator[pb.DownloadResponse | bytes]:
-        value, shared = self._store.find(user, request.name, request.owner)
+        value, label = self._store.find(user, request.name, request.owner)
         snapshot = Snapshot(value, self._ledger.accounts(user)[value.storage.engine])
-        snapshot.info = value.describe(request.name, shared=shared)
+        snapshot.info = value.describe(request.name, shared=label.shared)
         on_end(snapshot.close)
         return snapshot.messages(0)
 
@@ -106,7 +106,7 @@ class Worker:
             UserUsage(
                 user=user,
                 memory_bytes={engine.name: account.used for engine, account in self._ledger.accounts(user).items()},
-                names=self._store.count(user),
+                names=len(self._store.bindings(user)),
             )
             for user in (sorted(self._ledger.users.copy()) if user is None else [user])
         ]
@@ -136,7 +136,7 @@ class Worker:
                 name=engine.name,
                 engine=f"{engine.library} {engine.version}",
                 data_types=map(dtypes.to_wire, engine.dtypes),
-                memory_limit_bytes=int(pool.limit),
+                memory_limit_bytes=pool.limit,
                 memory_used_bytes=pool.used,
             )
             for engine, pool in self._ledger.devices.items()

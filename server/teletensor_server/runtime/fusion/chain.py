@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from teletensor_protocol import dtypes
-from teletensor_protocol.errors import OutOfMemory
 from teletensor_protocol.plan import Pass
 from teletensor_protocol.spec import Shape, Spec
 from teletensor_server.memory.accounts import HANDLE_BYTES, Reservation
@@ -119,7 +118,7 @@ class Chain:
         self._written.clear()
         try:
             sweep = None if context.cancelled else Sweep(self._nodes, self._account, context.config.threads)
-        except (OutOfMemory, MemoryError):
+        except MemoryError:
             sweep = None
         if sweep is None:
             self._run_one_by_one()

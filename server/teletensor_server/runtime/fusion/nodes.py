@@ -1,6 +1,7 @@
 """A call that has been put off, and the value that stands for its result until it runs."""
 
 import weakref
+from dataclasses import dataclass
 from typing import Any
 
 from teletensor_server.memory.values import Result, Spoiled, Value
@@ -37,16 +38,14 @@ class Input(Value):
         return self._original() is None and self.storage.views is None and self.storage.lock is None
 
 
+@dataclass(slots=True, eq=False)
 class Node:
-    __slots__ = ("call", "operands", "result", "site", "value")
-
-    def __init__(self, call: Call, operands: list[Any], site: int) -> None:
-        self.call = call
-        self.operands = operands
-        """Earlier nodes, inputs, numbers and None. The tensor for `out` comes last."""
-        self.site = site
-        self.value: weakref.ref[Deferred] | None = None
-        self.result: Result | None = None
+    call: Call
+    operands: list[Any]
+    """Earlier nodes, inputs, numbers and None. The tensor for `out` comes last."""
+    site: int
+    value: weakref.ref[Deferred] | None = None
+    result: Result | None = None
 
     @property
     def held(self) -> Deferred | None:

@@ -68,8 +68,7 @@ class Reduction:
 
     def finish(self) -> None:
         if self._totals is not None:
-            with np.errstate(all="ignore"):
-                self._write((), self._combine.reduce(self._totals, 0, self._totals.dtype))
+            self._write((), self._combine.reduce(self._totals, 0, self._totals.dtype))
 
     def _write(self, place: tuple[slice, ...], total: Array) -> None:
         self._result[place] = total if self._count is None else total / self._count
