@@ -9,7 +9,7 @@ from teletensor_protocol.errors import InvalidArgument, LimitExceeded, quote
 from teletensor_protocol.spec import Shape, normalize_axes
 
 MAX_FACTORS = 64
-"""As in NumPy. The time to order the products grows with the cube of their number."""
+"""As in NumPy. It bounds the time to order the products."""
 _MAX_SUBSCRIPTS = 4096
 
 

@@ -1,16 +1,19 @@
-"""The kernel of `einsum` and its special cases: a chain of matrix products, in an order that keeps them small."""
+"""The kernel of `einsum` and its special cases: a chain of matrix products, in the order that opt_einsum finds."""
 
 import functools
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import NamedTuple
+
+import opt_einsum
 
 from teletensor_protocol.contraction import Contraction
 from teletensor_protocol.ops import products as ops
-from teletensor_protocol.spec import Shape, Spec
+from teletensor_protocol.spec import Shape, Spec, row_major
 from teletensor_server.engines.base import Array, Namespace
+from teletensor_server.engines.scratch import allocated_by
 from teletensor_server.kernels.registry import kernel
 
 
@@ -29,11 +32,15 @@ class _Step(NamedTuple):
     def term(self) -> str:
         return self.batch + self.rows + self.columns
 
+    @property
+    def matrices(self) -> tuple[tuple[str, ...], ...]:
+        return (self.batch, self.rows, self.inner), (self.batch, self.inner, self.columns)
+
 
 class _Schedule(NamedTuple):
     """Axes of length 1 play no part, which is how they broadcast."""
 
-    lengths: Mapping[str, int]
+    lengths: dict[str, int]
     terms: list[str]
     """The axes of each factor. An operand has lost its repeated ones, and those that nothing else has."""
     steps: list[_Step]
@@ -51,37 +58,33 @@ def _long_axes(term: str, shape: Shape) -> str:
 
 @functools.lru_cache(maxsize=256)
 def _schedule(contraction: Contraction, shapes: tuple[Shape, ...]) -> _Schedule:
-    """Greedy: of the pairs that share an axis, the one whose product frees the most memory goes first."""
     terms = [dict.fromkeys(_long_axes(term, shape)) for term, shape in zip(contraction.inputs, shapes, strict=True)]
     uses = Counter(itertools.chain(contraction.output, *terms))
     schedule = _Schedule(contraction.lengths(shapes), ["".join(c for c in t if uses[c] > 1) for t in terms], [])
-    size = schedule.size
-
-    # A pair's rating holds while both are left: an axis that a third factor has lives on in that one's products.
-    @functools.cache
-    def rate(pair: tuple[int, int]) -> tuple[bool, int, _Step]:
-        left, right = (schedule.terms[factor] for factor in pair)
-        shared = [letter for letter in left if letter in right]
+    if len(terms) == 1:
+        return schedule
+    # It searches less as the factors get more, down to a greedy choice from 15 on.
+    path = opt_einsum.paths.auto([*map(frozenset, schedule.terms)], frozenset(contraction.output), schedule.lengths)
+    live = list(range(len(terms)))
+    for places in path:
+        first, second = (live[place] for place in sorted(places))
+        left, right = schedule.terms[first], schedule.terms[second]
         step = _Step(
-            *pair,
-            batch="".join(letter for letter in shared if uses[letter] > 2),
+            first,
+            second,
+            batch="".join(letter for letter in left if letter in right and uses[letter] > 2),
             rows="".join(letter for letter in left if letter not in right),
-            inner="".join(letter for letter in shared if uses[letter] == 2),
+            inner="".join(letter for letter in left if letter in right and uses[letter] == 2),
             columns="".join(letter for letter in right if letter not in left),
         )
-        return not shared, size(step.term) - size(left) - size(right), step
-
-    live = list(range(len(terms)))
-    while len(live) > 1:
-        *_, step = min(map(rate, itertools.combinations(live, 2)))
         uses.subtract(step.batch)
-        live = [factor for factor in live if factor not in (step.left, step.right)] + [len(schedule.terms)]
+        live = [factor for factor in live if factor not in (first, second)] + [len(schedule.terms)]
         schedule.terms.append(step.term)
         schedule.steps.append(step)
     return schedule
 
 
-def _peak_bytes(*specs: Spec, contraction: Contraction, result: Spec) -> int:
+def _peak_bytes(*specs: Spec, contraction: Contraction, result: Spec, xp: Namespace) -> int:
     """The most that is held at one step: the live factors, packed copies of two of them, and their product."""
     if any(0 in spec.shape for spec in specs):
         return 0
@@ -89,15 +92,17 @@ def _peak_bytes(*specs: Spec, contraction: Contraction, result: Spec) -> int:
     sizes = list(map(schedule.size, schedule.terms))
     held = [0 if size == spec.size else size for spec, size in zip(specs, sizes, strict=False)]
     packed = [spec.ndim <= 2 and 1 in spec.strides and 0 not in spec.strides for spec in specs]
-    peak = sum(held)
+    dtype, peak = specs[0].dtype, sum(held) * specs[0].dtype.itemsize
     for step in schedule.steps:
         copies = sum(sizes[i] for i in (step.left, step.right) if step.batch or i >= len(specs) or not packed[i])
         held.append(sizes[len(held)])
-        peak = max(peak, sum(held) + copies)
+        shapes = [tuple(map(schedule.size, groups)) for groups in step.matrices]
+        own = allocated_by(xp.matmul, *(Spec(shape, dtype, row_major(shape)) for shape in shapes)) if step.inner else 0
+        peak = max(peak, (sum(held) + copies) * dtype.itemsize + own)
         held[step.left] = held[step.right] = 0
     if schedule.steps and schedule.terms[-1] == _long_axes(contraction.output, result.shape):
-        peak -= result.size * (len(specs) == 2 and result.dtype.itemsize >= 4)  # The one product is the result.
-    return min(peak * max(result.dtype.itemsize, 4), 2**62)
+        peak -= result.size * dtype.itemsize * (len(specs) == 2)  # The one product is the result.
+    return min(peak, 2**62)
 
 
 def _simplified(xp: Namespace, x: Array, term: str, kept: str) -> Array:
@@ -126,14 +131,12 @@ def contract(xp: Namespace, *arrays: Array, contraction: Contraction, result: Sp
     terms = schedule.terms
     factors = {i: _simplified(xp, x, contraction.inputs[i], terms[i]) for i, x in enumerate(arrays)}
 
-    def matrices(factor: int, *groups: str) -> Array:
+    def matrices(factor: int, groups: tuple[str, ...]) -> Array:
         x = _arranged(xp, factors.pop(factor), terms[factor], "".join(groups))
         return x.reshape([schedule.size(group) for group in groups])
 
     for number, step in enumerate(schedule.steps, len(arrays)):
-        factors[number] = (xp.matmul if step.inner else xp.multiply)(
-            matrices(step.left, step.batch, step.rows, step.inner),
-            matrices(step.right, step.batch, step.inner, step.columns),
-        ).reshape(schedule.shape(step.term))
+        multiply = xp.matmul if step.inner else xp.multiply
+        factors[number] = multiply(*map(matrices, step[:2], step.matrices)).reshape(schedule.shape(step.term))
     order = _long_axes(contraction.output, result.shape)
     return _arranged(xp, factors[len(terms) - 1], terms[-1], order).reshape(result.shape)
