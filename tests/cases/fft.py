@@ -32,22 +32,25 @@ def with_dtype(function):
 
 
 SPACINGS = [Args(1), Args(6, d=0.1), Args(5, d=np.array(0.5)), Args(5, dtype=np.float32)]
+LONG = [lambda n: Args(2 * n, d=0.1), lambda n: Args(2 * n, dtype=np.float32)]
 SHIFTS = [Args(floats(3, 4), axes=0), Args(floats(2, 3, 5), axes=(-1, 0)), *map(Args, of_kinds("biufc", 3, 4))]
 SPREAD = {"extremes_agree": "where an infinity turns into NaN depends on how the library factors the transform"}
 
 CASES = [
     *(
-        Case(getattr(tt.fft, name), samples, reference(name), exempt=SPREAD)
-        for names, samples in [
-            ("fft ifft irfft hfft", along_one(COMPLEX)),
-            ("rfft ihfft", along_one(REAL)),
-            ("fftn ifftn irfftn", along_many(COMPLEX)),
-            ("rfftn", along_many(REAL)),
+        Case(getattr(tt.fft, name), samples, reference(name), exempt=SPREAD, half_as=half_as)
+        for names, samples, half_as in [
+            ("fft ifft", along_one(COMPLEX), None),
+            ("irfft hfft", along_one(COMPLEX), np.float32),
+            ("rfft ihfft", along_one(REAL), None),
+            ("fftn ifftn", along_many(COMPLEX), None),
+            ("irfftn", along_many(COMPLEX), np.float32),
+            ("rfftn", along_many(REAL), None),
         ]
         for name in names.split()
     ),
-    Case(tt.fft.fftfreq, SPACINGS, with_dtype(np.fft.fftfreq)),
-    Case(tt.fft.rfftfreq, SPACINGS, with_dtype(np.fft.rfftfreq)),
+    Case(tt.fft.fftfreq, SPACINGS, with_dtype(np.fft.fftfreq), large=LONG),
+    Case(tt.fft.rfftfreq, SPACINGS, with_dtype(np.fft.rfftfreq), large=LONG),
     Case(tt.fft.fftshift, SHIFTS, np.fft.fftshift),
     Case(tt.fft.ifftshift, SHIFTS, np.fft.ifftshift),
 ]

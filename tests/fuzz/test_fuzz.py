@@ -75,10 +75,15 @@ def test_the_index_parser(fuzzer):
         request = _request("getitem", [x, *operands], {"index": index})
         if (reply := _execute(fuzzer, chance, request)) and "#" not in index:
             inputs = {f"_{position}": operand for position, operand in enumerate(operands, 1)}
-            with suppress(SyntaxError, OverflowError, IndexError):  # Such as for `007`, or a bound past 64 bits.
+            try:
                 expected = eval("x[" + re.sub(r"\$0*", "_", index) + "]", {"x": x, **inputs})
-                if not np.array_equal(codec.decode_tensor(reply.outputs[0].tensor), expected):
-                    fuzzer.note("getitem differs from NumPy", request)
+            except SyntaxError:  # Such as for `007`.
+                continue
+            except (IndexError, OverflowError) as error:
+                fuzzer.note(f"getitem takes what NumPy refuses: {error}", request)
+                continue
+            if not np.array_equal(codec.decode_tensor(reply.outputs[0].tensor), expected):
+                fuzzer.note("getitem differs from NumPy", request)
     _conclude(fuzzer)
 
 

@@ -1,6 +1,7 @@
 """The generic tests that every row of the case table goes through, on every device."""
 
 import contextlib
+import re
 import warnings
 
 import numpy as np
@@ -10,6 +11,7 @@ import teletensor as tt
 from teletensor_protocol import codec, ops
 from teletensor_protocol.v1 import service_pb2 as pb
 from tests.cases import TABLE
+from tests.support import refusals
 from tests.support.compare import assert_same, leaves, to_numpy
 from tests.support.spy import spying
 
@@ -47,15 +49,10 @@ def expect(case, sample, arrays):
         return finish(case, sample.call(case.reference, copies), copies)
 
 
-def compute(case, sample, arrays, upload=tt.asarray, *, reread=False):
-    """Our results, then the arguments. Only with `reread` are those read back that no op says it wrote."""
+def compute(case, sample, arrays, upload=tt.asarray):
+    """Our results, then the arguments as they are afterwards."""
     tensors = [upload(array) for array in arrays]
-    results = sample.call(case.function, tensors)
-    return finish(case, results, tensors if reread else written(tensors, arrays))
-
-
-def written(tensors, arrays):
-    return [x if x._handle.storage.version else array for x, array in zip(tensors, arrays, strict=True)]
+    return finish(case, sample.call(case.function, tensors), tensors)
 
 
 def finish(case, results, arguments):
@@ -76,7 +73,7 @@ def test_values(case, session):
     """Shapes and dtypes are those that the client predicts, so this checks the rule too."""
     for sample in case.samples:
         with noting(sample):
-            actual = compute(case, sample, sample.arrays, reread=True)
+            actual = compute(case, sample, sample.arrays)
             assert_all_same(case, actual, expect(case, sample, sample.arrays), session)
 
 
@@ -103,13 +100,13 @@ def test_layouts(case, session):
 
 
 def outcome(function, *args):
-    """The results, or the class of a clear error."""
+    """The results, or a clear error."""
     try:
         return function(*args)
     except tt.errors.InternalError:
         raise
     except tt.Error as error:
-        return type(error)
+        return error
 
 
 def assert_same_on_cpu(case, sample, arrays, session):
@@ -118,35 +115,50 @@ def assert_same_on_cpu(case, sample, arrays, session):
     if session.device().name == "cpu":
         return here
     there = outcome(compute, case, sample, arrays, lambda array: tt.asarray(array, device="cpu"))
-    if isinstance(here, type) or isinstance(there, type):
-        assert here is there
+    if isinstance(here, tt.Error) or isinstance(there, tt.Error):
+        assert type(here) is type(there)
     else:
         assert_all_same(case, here, there, session)
     return here
 
 
-def assert_agrees(case, sample, arrays, session):
-    """Where neither we nor the reference refuse the arguments, the results are the same."""
-    actual = assert_same_on_cpu(case, sample, arrays, session)
-    try:
-        expected = None if isinstance(actual, type) else expect(case, sample, arrays)
-    except Exception:
-        expected = None
-    if expected is not None:
-        assert_all_same(case, actual, expected, session)
+def assert_agrees(case, variants, listed, session):
+    """Whatever the reference takes gives the same results here, or a refusal that is listed."""
+    listed = {refusal for refusal in listed if case.name in refusal.cases.split()}
+    met = set()
+    for sample, arrays in variants:
+        with noting(sample, arrays):
+            actual = assert_same_on_cpu(case, sample, arrays, session)
+            try:
+                expected = expect(case, sample, arrays)
+            except Exception:
+                continue
+            if not isinstance(actual, tt.Error):
+                assert_all_same(case, actual, expected, session)
+            elif matching := {refusal for refusal in listed if re.search(refusal.words, str(actual))}:
+                met |= matching
+            else:
+                raise AssertionError("the reference does not refuse this") from actual
+    assert met == listed, "a listed refusal is no longer made"
+
+
+def emptied_variants(sample):
+    """All the arrays 0-d, and then the axes of each length emptied."""
+    yield [np.asarray(array.flat[0]) if array.size else array for array in sample.arrays]
+    for length in {length for array in sample.arrays for length in array.shape}:
+        yield [array[(*(slice(0 if n == length else None) for n in array.shape), ...)] for array in sample.arrays]
 
 
 @each_case_with_arrays
 def test_empty_and_0d(case, session):
-    for sample in case.samples:
-        variants = {"0-d": [np.asarray(array.flat[0]) if array.size else array for array in sample.arrays]}
-        for length in {length for array in sample.arrays for length in array.shape}:
-            variants[f"axes of length {length} emptied"] = [
-                array[(*(slice(0 if n == length else None) for n in array.shape), ...)] for array in sample.arrays
-            ]
-        for name, arrays in variants.items():
-            with noting(sample, name):
-                assert_agrees(case, sample, arrays, session)
+    variants = [(sample, arrays) for sample in case.samples for arrays in emptied_variants(sample)]
+    assert_agrees(case, variants, refusals.OF_EMPTY_AND_0D, session)
+
+
+def test_listed_refusals_are_of_rows_that_run():
+    for test, listed in (("empty_and_0d", refusals.OF_EMPTY_AND_0D), ("extremes_agree", refusals.OF_EXTREMES)):
+        running = {case.name for case in TABLE if test not in case.exempt}
+        assert {name for refusal in listed for name in refusal.cases.split()} <= running
 
 
 def spiked(array, start):
@@ -178,10 +190,8 @@ def spiked_variants(sample):
 
 @each_case_with_arrays
 def test_extremes_agree(case, session):
-    for sample in one_of_each_dtype(case.samples):
-        for arrays in spiked_variants(sample):
-            with noting(sample, arrays):
-                assert_agrees(case, sample, arrays, session)
+    variants = [(sample, arrays) for sample in one_of_each_dtype(case.samples) for arrays in spiked_variants(sample)]
+    assert_agrees(case, variants, refusals.OF_EXTREMES, session)
 
 
 @pytest.mark.parametrize("case", [c for c in TABLE if "extremes_agree" in c.exempt], ids=lambda case: case.name)
@@ -202,14 +212,33 @@ def each_case_with_floats(test):
     return each_case(test, lambda case: any(map(has_float64, case.samples)))
 
 
+def with_floats_as(dtype, arrays):
+    return [array.astype(dtype) if array.dtype == np.float64 else array for array in arrays]
+
+
+def dtypes_in_half_precision(case, sample, half):
+    """A result whose dtype follows the operands' from float64 to float32 follows them on to `half`.
+
+    Any other has the dtype that it has for float32, which is complex, or that of another operand.
+    """
+    doubles, singles = (expect(case, sample, with_floats_as(wide, sample.arrays)) for wide in (np.float64, np.float32))
+    return [
+        half if (x.dtype, y.dtype) == (np.float64, np.float32) else y.dtype
+        for x, y in zip(doubles, singles, strict=True)
+    ]
+
+
 @each_case_with_floats
 def test_half_precision(case, session):
     for sample in list(filter(has_float64, case.samples))[:2]:
         for half in (tt.float16, tt.bfloat16):
-            rounded = [array.astype(half) if array.dtype == np.float64 else array for array in sample.arrays]
+            rounded = with_floats_as(half, sample.arrays)
             exact = [array.astype(np.float64) if array.dtype == half else array for array in rounded]
             with noting(sample, half):
-                for ours, theirs in zip(compute(case, sample, rounded), expect(case, sample, exact), strict=True):
+                actual = compute(case, sample, rounded)
+                first, *rest = dtypes_in_half_precision(case, sample, half)
+                assert [ours.dtype for ours in actual] == [case.half_as or first, *rest]
+                for ours, theirs in zip(actual, expect(case, sample, exact), strict=True):
                     loose = 1 if ours.dtype == half else 1e3
                     assert_same(ours, theirs, case.tolerance * loose, check_dtype=False)
 
@@ -245,7 +274,7 @@ def test_jit(case, session):
             tensors = [tt.asarray(array) for array in sample.arrays]
             with noting(sample):
                 results = recorded(tensors)
-                assert_all_same(case, finish(case, results, written(tensors, sample.arrays)), expected, session)
+                assert_all_same(case, finish(case, results, tensors), expected, session)
 
 
 def test_every_op_has_a_row():

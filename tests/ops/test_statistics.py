@@ -66,3 +66,18 @@ def test_running_totals_of_few_long_lines(cpu, shape, axis):
     signs = 2 * ints(*shape, low=0, high=2, dtype=np.int8) - 1
     assert_same(tt.cumulative_sum(signs, axis), np.cumsum(signs, axis))
     assert_same(tt.cumulative_prod(signs, axis, dtype=tt.int8), np.cumprod(signs, axis, np.int8))
+
+
+@pytest.mark.parametrize("axis", [0, -1])
+@pytest.mark.parametrize(
+    ("function", "slope"),
+    [
+        *((function, 1) for function in (tt.sum, tt.prod, tt.mean, tt.max, tt.min, tt.squeeze, tt.special.logsumexp)),
+        (tt.nn.softmax, 0),
+        (tt.nn.log_softmax, 0),
+    ],
+)
+def test_a_0d_tensor_has_a_gradient_along_its_first_and_last_axis(session, function, slope, axis):
+    assert tt.grad(lambda x: function(x, axis=axis))(tt.asarray(2.5)).tolist() == slope
+    with pytest.raises(ValueError, match="axis 1 is out of range"):
+        function(tt.asarray(2.5), axis=1)

@@ -53,6 +53,10 @@ class Case:
     """Applied to the list of results on both sides, where they are not unique, as with eigenvectors."""
     exempt: dict = field(default_factory=dict)
     """The generic tests that cannot apply, by name without `test_`, each with the reason."""
+    half_as: object = None
+    """The dtype of the results for float16 and bfloat16, if they are computed as complex numbers."""
+    large: list = field(default_factory=list)
+    """For measuring memory where tiling a sample will not do: functions from a number of elements to a sample."""
 
     def __post_init__(self):
         self.name = self.name or self.function.__name__

@@ -10,7 +10,7 @@ from teletensor._core.dispatch import apply
 from teletensor._core.tensor import Axes, Operand, Tensor
 from teletensor._ops.gradients import gradient
 from teletensor_protocol.ops import reductions as ops
-from teletensor_protocol.spec import normalize_axes
+from teletensor_protocol.ops.rules import reduced_axes
 
 
 def unreduce(y: Tensor, axis: tuple[int, ...] | None, keepdims: bool) -> Tensor:
@@ -40,7 +40,7 @@ def _prod_gradient(g: Tensor, out: Tensor, x: Tensor, *, axis: Any, keepdims: bo
     def before(factors: Tensor) -> Tensor:
         return xp.cumulative_prod(factors, 0, dtype=g.dtype, include_initial=True)[:-1]
 
-    axes = normalize_axes(axis, x.ndim)
+    axes = reduced_axes(axis, x.ndim)
     front = tuple(range(len(axes)))
     moved = xp.moveaxis(x, axes, front)
     factors = moved.reshape(math.prod(moved.shape[: len(axes)]), out.size)

@@ -12,7 +12,7 @@ from teletensor_protocol.spec import Spec, normalize_axis
 
 def _float_along_axis(x: Spec, *, axis: int) -> Plan:
     dtype = inexact_or_float64(require_kind(x.dtype, "biuf"))
-    return Plan.new(x.shape, dtype, dtype, axis=normalize_axis(axis, x.ndim))
+    return Plan.new(x.shape, dtype, dtype, axis=normalize_axis(axis, x.ndim or 1))
 
 
 def _bias_add(x: Spec, bias: Spec, *, data_format: str) -> Plan:

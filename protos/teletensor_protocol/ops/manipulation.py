@@ -7,7 +7,7 @@ from teletensor_protocol.attributes import Bool, Int, Ints
 from teletensor_protocol.errors import InvalidArgument, LimitExceeded, quote
 from teletensor_protocol.limits import MAX_ELEMENTS, MAX_OPERANDS
 from teletensor_protocol.op import Op
-from teletensor_protocol.ops.rules import require_kind, result_type
+from teletensor_protocol.ops.rules import reduced_axes, require_kind, result_type
 from teletensor_protocol.plan import Plan, View
 from teletensor_protocol.spec import (
     Shape,
@@ -86,7 +86,7 @@ def _expand_dims(x: Spec, *, axis: Shape) -> Plan:
 
 def _squeeze(x: Spec, *, axis: Shape | None) -> Plan:
     ones = {position for position, length in enumerate(x.shape) if length == 1}
-    removed = ones if axis is None else set(normalize_axes(axis, x.ndim))
+    removed = ones if axis is None else set(reduced_axes(axis, x.ndim))
     if not removed <= ones:
         raise InvalidArgument(f"axis {min(removed - ones)} of shape {x.shape} does not have length 1")
     return Plan.of_views(permuted_view(x, [position for position in range(x.ndim) if position not in removed]))

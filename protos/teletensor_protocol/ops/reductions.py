@@ -7,13 +7,13 @@ from teletensor_protocol.attributes import Bool, DataType, Int, Ints
 from teletensor_protocol.dtypes import DType
 from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.op import Op
-from teletensor_protocol.ops.rules import accumulator, inexact_or_float64, reduced_shape, require_kind
+from teletensor_protocol.ops.rules import accumulator, inexact_or_float64, reduced_axes, reduced_shape, require_kind
 from teletensor_protocol.plan import Cast, Plan
-from teletensor_protocol.spec import Shape, Spec, normalize_axes
+from teletensor_protocol.spec import Shape, Spec
 
 
 def reduction(x: Spec, axis: Shape | None, keepdims: bool, dtype: DType, cast: Cast = None) -> Plan:
-    axes = normalize_axes(axis, x.ndim)
+    axes = reduced_axes(axis, x.ndim)
     return Plan.new(reduced_shape(x.shape, axes, keepdims), dtype, [cast], axis=axes)
 
 
@@ -30,7 +30,7 @@ def _mean(x: Spec, *, axis: Shape | None, keepdims: bool) -> Plan:
 
 
 def _extreme(x: Spec, *, axis: Shape | None, keepdims: bool) -> Plan:
-    if any(x.shape[position] == 0 for position in normalize_axes(axis, x.ndim)):
+    if any(x.shape[position] == 0 for position in reduced_axes(axis, x.ndim)):
         raise InvalidArgument(f"there is nothing to choose from along an empty axis of shape {x.shape}")
     return reduction(x, axis, keepdims, require_kind(x.dtype, "biuf"))
 

@@ -7,7 +7,7 @@ from teletensor_protocol import dtypes
 from teletensor_protocol.dtypes import DType
 from teletensor_protocol.errors import InvalidType
 from teletensor_protocol.plan import Plan
-from teletensor_protocol.spec import Shape, Spec, broadcast_shapes
+from teletensor_protocol.spec import Shape, Spec, broadcast_shapes, normalize_axes
 
 _KIND_NAMES = {"b": "bool", "i": "integer", "u": "integer", "f": "float", "c": "complex"}
 
@@ -64,6 +64,11 @@ def broadcast_plan(specs: Collection[Spec | None], plan: Plan) -> Plan:
     # Arithmetic on the number arguments of a recorded function gives numbers, as it does in Python.
     weak = all(spec.weak for spec in present) and not all(spec.number for spec in present)
     return replace(plan, results=(result._replace(weak=weak),))
+
+
+def reduced_axes(axis: Shape | None, ndim: int) -> Shape:
+    """As in NumPy and PyTorch, the first or last axis of a 0-d tensor may be reduced, which changes nothing."""
+    return () if not ndim and axis in ((0,), (-1,)) else normalize_axes(axis, ndim)
 
 
 def reduced_shape(shape: Shape, axes: Collection[int], keepdims: bool) -> Shape:

@@ -42,7 +42,7 @@ def gelu_gradient(g: Array, x: Array, approximate: bool) -> Array:
 
 
 def _below_peak(x: Array, axis: int) -> Array:
-    return x - np.maximum.reduce(x, axis, keepdims=True, initial=-np.inf)
+    return np.asarray(x - np.maximum.reduce(x, axis, keepdims=True, initial=-np.inf))
 
 
 def softmax(x: Array, axis: int) -> Array:
