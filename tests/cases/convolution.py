@@ -1,3 +1,5 @@
+from math import isqrt
+
 import numpy as np
 
 from teletensor import nn
@@ -6,6 +8,15 @@ from tests.support.pytorch import functional
 
 IMAGES = floats(2, 4, 7, 6)
 SINGLE = IMAGES.astype(np.float32)
+
+
+def on_large_images(*args, **kwargs):
+    """Many small images, and one large one."""
+    return [
+        lambda n: Args(floats(n // 256, 4, 8, 8), *args, **kwargs),
+        lambda n: Args(floats(1, 4, isqrt(n) // 2, isqrt(n) // 2), *args, **kwargs),
+    ]
+
 
 CASES = [
     Case(
@@ -18,6 +29,7 @@ CASES = [
             Args(SINGLE, 3, 2, 1),
         ],
         functional("avg_pool2d"),
+        large=on_large_images(3, 1, 1),
     ),
     Case(
         nn.conv2d,
@@ -30,6 +42,10 @@ CASES = [
             Args(SINGLE, floats(5, 4, 3, 3, dtype=np.float32), floats(5, dtype=np.float32), 2, 1),
         ],
         functional("conv2d"),
+        large=[
+            *on_large_images(floats(5, 4, 3, 3), floats(5), padding=1),
+            *on_large_images(floats(4, 1, 2, 3), None, 2, groups=4),
+        ],
         exempt={"extremes_agree": "libraries differ on whether an infinite weight meets the zeros of the padding"},
     ),
     Case(
@@ -41,12 +57,14 @@ CASES = [
             Args(SINGLE, 3, 2, 1),
         ],
         functional("max_pool2d"),
+        large=on_large_images(2),
     ),
     Case(
         nn.max_pool2d,
         [Args(IMAGES, 3, 2, 1, return_indices=True), Args(SINGLE.round(), 2, 1, return_indices=True)],
         functional("max_pool2d"),
         name="max_pool2d_with_indices",
+        large=on_large_images(3, 1, 1, return_indices=True),
         exempt={"extremes_agree": "which of several NaNs is the peak is left open"},
     ),
 ]

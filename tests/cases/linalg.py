@@ -111,6 +111,8 @@ MATRIX_NORMS = [
 ]
 TOLERANT = [*samples(OBLONG), Args(LOW_RANK, rtol=1e-3), Args(SQUARE[0], rtol=np.array([0.01, 0.6], np.float32))]
 
+QUICK = [lambda n: Args(floats(n // 16, 4, 4)), lambda _: Args(complexes(160, 160))]
+"""One larger matrix would take many seconds."""
 NO_RULE = {"gradient": "it raises, as tests/ops/test_linalg.py checks"}
 UNBOUNDED = {"extremes_agree": "whether an infinite right-hand side gives NaN depends on the order of the steps"}
 
@@ -120,8 +122,8 @@ CASES = [
     ),
     Case(la.det, samples(SQUARE), det),
     Case(la.diagonal, DIAGONALS, np.linalg.diagonal),
-    Case(in_order(la.eig), samples(SQUARE[:3]), in_order(as_complex(np.linalg.eig))),
-    Case(in_order(la.eigvals), samples(SQUARE[:3]), in_order(as_complex(np.linalg.eigvals))),
+    Case(in_order(la.eig), samples(SQUARE[:3]), in_order(as_complex(np.linalg.eig)), large=QUICK),
+    Case(in_order(la.eigvals), samples(SQUARE[:3]), in_order(as_complex(np.linalg.eigvals)), large=QUICK),
     Case(unsigned_eigh(la.eigh), samples(SQUARE[:3]), unsigned_eigh(np.linalg.eigh)),
     Case(la.eigvalsh, samples(SQUARE[:3]), np.linalg.eigvalsh),
     Case(la.inv, samples(REGULAR), np.linalg.inv),

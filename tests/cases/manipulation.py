@@ -7,7 +7,12 @@ X = floats(2, 3, 4)
 
 CASES = [
     Case(tt.broadcast_arrays, [Args(floats(3, 1), ints(4), X), Args(X)], np.broadcast_arrays),
-    Case(tt.broadcast_to, [Args(floats(3, 1), (2, 3, 4)), Args(ints(), (2,))], np.broadcast_to),
+    Case(
+        tt.broadcast_to,
+        [Args(floats(3, 1), (2, 3, 4)), Args(ints(), (2,))],
+        np.broadcast_to,
+        large=[lambda n: Args(floats(n), (2, n))],
+    ),
     Case(
         tt.concat,
         [Args([X, floats(2, 1, 4)], axis=1), Args([ints(2), floats(3)]), Args([X, floats(5)], axis=None)],
@@ -47,9 +52,19 @@ CASES = [
         np.roll,
     ),
     Case(tt.squeeze, [Args(floats(1, 3, 1)), Args(floats(1, 3, 1), axis=-1)], np.squeeze),
-    Case(tt.stack, [Args([X, floats(2, 3, 4, seed=1)], axis=-2), Args([ints(2), floats(2)])], np.stack),
+    Case(
+        tt.stack,
+        [Args([X, floats(2, 3, 4, seed=1)], axis=-2), Args([ints(2), floats(2)])],
+        np.stack,
+        large=[lambda n: Args([floats(n), ints(n)], axis=1)],
+    ),
     Case(
         tt.tile, [Args(X, (2, 1, 3)), Args(floats(3), (2, 2)), Args(X, 2), Args(X, (0, 1)), Args(ints(), ())], np.tile
     ),
-    Case(tt.unstack, [Args(X), Args(X, axis=-1), Args(floats(3)), Args(floats(1, 2))], np.unstack),
+    Case(
+        tt.unstack,
+        [Args(X), Args(X, axis=-1), Args(floats(3)), Args(floats(1, 2))],
+        np.unstack,
+        large=[lambda n: Args(floats(2, n))],
+    ),
 ]

@@ -35,6 +35,7 @@ CASES = [
         [Args(x, k) for x in (floats(3), floats(3, 5)) for k in (0, 1, -2)]
         + [Args(ints(2, 3), 7), Args(complexes(2)), Args(bools(4, 2))],
         np.diag,
+        large=[lambda n: Args(floats(math.isqrt(n)), 1), lambda n: Args(floats(math.isqrt(n), math.isqrt(n)))],
     ),
     Case(
         tt.dimshuffle,
@@ -47,6 +48,7 @@ CASES = [
         tt.param_pack_split,
         [Args(floats(11), [(2, 3), (), (0, 2), (4,)]), Args(floats(6), [(3, 2)])],
         param_pack_split,
+        large=[lambda n: Args(floats(2 * n), [(n,), (n, 1)])],
     ),
     Case(tt.ravel, [Args(X), Args(ints())], np.ravel),
     Case(tt.resize, [Args(X, (5, 11)), Args(X, 5), Args(floats(2), (2, 2)), Args(ints(3), ()), Args(X, 0)], np.resize),

@@ -58,6 +58,7 @@ CASES = [
             network("lstm", 2, dtype=np.float32),
         ],
         rnn,
+        large=[lambda n, mode=mode: network(mode, 2, 2, batch=(n // 35,)) for mode in ("lstm", "gru", "rnn_tanh")],
         exempt={"second_gradient": "it has none, which test_sequences.py checks", "extremes_agree": FUSED},
     ),
     Case(

@@ -38,5 +38,10 @@ CASES = [
     Case(tt.astype, [Args(floats(3), np.float64), Args(ints(3), np.float32), Args(floats(3), bool)], np.astype),
     Case(tt.copy, unary(), np.copy),
     Case(tt.copy_data, COPIES, copy_data, exempt={"gradient": "it works in place"}),
-    Case(tt.scalar, [Args(2.5), Args(True), Args(3, np.float32), Args(floats())], np.array),
+    Case(
+        tt.scalar,
+        [Args(2.5), Args(True), Args(3, np.float32), Args(floats())],
+        np.array,
+        exempt={"scratch": "it takes one number"},
+    ),
 ]

@@ -1,56 +1,43 @@
 """A kernel allocates no more than its call is charged, or the memory limit would mean nothing.
 
-Each op that a row of the case table issues runs again in this process, on enlarged operands, while tracemalloc
-follows NumPy's allocations. With less room than it really took, the same call must then be refused.
+Each row of the case table is enlarged. Every op that it then issues, also under `grad`, is measured on each engine.
 """
 
+import contextlib
+import functools
+import itertools
 import math
-import tracemalloc
 
 import numpy as np
 import pytest
 
 import teletensor as tt
-from teletensor._core.dispatch import spec_of
-from teletensor_protocol.errors import OutOfMemory
+from teletensor_protocol.ops.elementwise import NEGATIVE
+from teletensor_protocol.ops.tape import ALIAS
 from teletensor_protocol.spec import permuted_view
-from teletensor_server.config import Config
 from teletensor_server.engines import open_engine
 from teletensor_server.memory import values
-from teletensor_server.memory.accounts import Ledger
-from teletensor_server.runtime.call import Call
-from teletensor_server.runtime.op_context import OpContext
 from tests.cases import TABLE
+from tests.conftest import DEVICES
+from tests.support.allocations import CONFIG, measure
+from tests.support.cases import Args
+from tests.support.compare import leaves
 from tests.support.spy import spying
 
-ELEMENTS = 2**17
-ROOM = 2**27
-SLACK = 400 * 2**10
-"""NumPy's buffers for conversions, and Python's own objects. Neither grows with the operands."""
+SMALL, LARGE = 2**15, 2**19
+SLACK = {SMALL: 24 * 2**10, LARGE: 400 * 2**10}
+"""For Python's objects and NumPy's buffers, which do not grow with the operands: less than a byte for each element."""
 
-CASES = [case for case in TABLE if "scratch" not in case.exempt and any(sample.arrays for sample in case.samples)]
-CONFIG = Config("", ("cpu",), 1, ROOM, None, 1, 1, allow_anonymous=False)
-
-
-@pytest.fixture(scope="module")
-def engine(server):
-    with server.connect(device="cpu"):
-        yield open_engine("cpu", CONFIG.threads)
+pytestmark = pytest.mark.filterwarnings("ignore")
+CASES = [case for case in TABLE if "scratch" not in case.exempt]
+each_case = pytest.mark.parametrize("case", CASES, ids=[case.name for case in CASES])
+engine_of = functools.cache(lambda device: open_engine(device, CONFIG.threads))
 
 
-def enlarged(operands, lengths):
-    """The operands tiled along their axes of the given lengths, until the largest has about `ELEMENTS`."""
-    arrays = [x for x in operands if isinstance(x, np.ndarray) and x.size]
-    growing = [(x.size, rank) for x in arrays if (rank := sum(n in lengths for n in x.shape))]
-    times = math.ceil(min((ELEMENTS / size) ** (1 / rank) for size, rank in growing))
-
-    def enlarge(x):
-        x = np.tile(x, [times if n in lengths else 1 for n in x.shape])
-        if x.ndim >= 2 and x.shape[-1] == x.shape[-2] and x.dtype.kind in "fc":
-            x += np.eye(x.shape[-1], dtype=x.dtype)  # A tiled matrix is singular.
-        return x
-
-    return [enlarge(x) if isinstance(x, np.ndarray) and x.ndim else x for x in operands]
+@pytest.fixture(scope="module", autouse=True)
+def session(server):
+    with server.connect(device="cpu") as session:
+        yield session
 
 
 def row_major(account, array):
@@ -62,55 +49,113 @@ def column_major(account, array):
     return value.view(permuted_view(value.spec, range(array.ndim)[::-1]))
 
 
+def backwards_with_gaps(account, array):
+    value = values.from_host(account, np.repeat(array.reshape(-1)[::-1], 2))
+    strides = [-2 * math.prod(array.shape[axis + 1 :]) for axis in range(array.ndim)]
+    return value.view(value.spec.view(array.shape, strides), max(2 * array.size - 1, 0))
+
+
+def in_single_precision(account, array):
+    return values.from_host(account, array.astype(np.float32) if array.dtype == np.float64 else array)
+
+
 def in_half_precision(account, array):
     return values.from_host(account, array.astype(np.float16) if array.dtype == np.float64 else array)
 
 
-def run(engine, spied, operands, layout, room):
-    """The reason why the call failed, or None; and the most that it had allocated at one time."""
-    ledger = Ledger({engine: 2**40}, None)
-    context = OpContext("test", ledger.accounts("test"), CONFIG)
-    inputs = spied.op.pad([layout(context.accounts[engine], x) if isinstance(x, np.ndarray) else x for x in operands])
-    specs = [x.spec if isinstance(x, values.Value) else spec_of(x) for x in inputs]
-    try:
-        call = Call(spied.op, specs, spied.attrs, engine)
-    except tt.Error as error:
-        return error.reason, 0
-    ledger.devices[engine].limit = ledger.devices[engine].used + room
-    tracemalloc.start()
-    try:
-        with np.errstate(all="ignore"):
-            results = call.run(context, inputs, 0)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    failures = [x.reason for x in (*results, context.unreported) if isinstance(x, values.Spoiled)]
-    return next(iter(failures), None), peak
+LAYOUTS = [row_major, column_major, backwards_with_gaps, in_single_precision, in_half_precision]
 
 
-def check(engine, spied, layout):
-    lengths = sorted({n for x in spied.operands if isinstance(x, np.ndarray) and x.size for n in x.shape if n > 1})
-    # All the axes grow if the op allows that, and otherwise the first that it does allow.
+def enlargements(case, sample, elements):
+    """The sample tiled until an operand or result has about `elements`: along all axes, or those of one length."""
+    lengths = sorted({n for array in sample.arrays if array.size for n in array.shape if n > 1})
+    results = leaves(sample.call(case.function, [tt.asarray(array) for array in sample.arrays]))
+    shapes = [x.shape for x in (*sample.arrays, *results) if np.size(x) > 1]
     for growing in [lengths, *([n] for n in lengths)] if lengths else ():
-        operands = enlarged(spied.operands, growing)
-        failure, peak = run(engine, spied, operands, layout, ROOM)
-        if failure is None:
-            refusal = run(engine, spied, operands, layout, peak - SLACK)[0] if peak > SLACK else OutOfMemory.reason
-            shapes = [f"{x.dtype}{list(x.shape)}" if isinstance(x, np.ndarray) else x for x in operands]
-            assert refusal == OutOfMemory.reason, (
-                f"{spied.op.name}{shapes} {spied.attrs}, {layout.__name__}, took {peak:,} bytes but is charged less"
-            )
-            return
+        ranks = [(math.prod(shape), rank) for shape in shapes if (rank := sum(n in growing for n in shape))]
+        times = math.ceil(min((elements / size) ** (1 / rank) for size, rank in ranks))
+
+        def enlarge(x, growing=growing, times=times):
+            x = np.tile(x, [times if n in growing else 1 for n in x.shape])
+            if x.ndim >= 2 and x.shape[-1] == x.shape[-2] and x.dtype.kind in "fc":
+                x += np.eye(x.shape[-1], dtype=x.dtype)  # A tiled matrix is singular.
+            return x
+
+        args, kwargs = sample.map(enlarge)
+        yield Args(*args, **kwargs)
 
 
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("case", CASES, ids=[case.name for case in CASES])
-def test_scratch(case, engine):
-    kinds = {(*(array.dtype for array in sample.arrays), *sample.kwargs): sample for sample in reversed(case.samples)}
-    samples = [sample for sample in case.samples if sample in kinds.values()][:4]
-    for sample in samples:
-        with spying() as calls:
-            sample.call(case.function, [tt.asarray(array) for array in sample.arrays])
-        for spied in calls:
-            for layout in (row_major, column_major, in_half_precision) if sample is samples[0] else (row_major,):
-                check(engine, spied, layout)
+def issued(case, sample, *, values=True):
+    with spying(values=values) as calls:
+        sample.call(case.function, [tt.asarray(array) for array in sample.arrays])
+    return calls
+
+
+def issued_only_under_grad(case, sample, *, values=True):
+    def total(variables):
+        remaining = iter(variables)
+        arrays = [next(remaining) if array.dtype == np.float64 else tt.asarray(array) for array in sample.arrays]
+        return sum(tt.sum(tt.real(result)) for result in leaves(sample.call(case.function, arrays))) * 1.0
+
+    variables = [tt.asarray(array) for array in sample.arrays if array.dtype == np.float64]
+    if "gradient" in case.exempt or not variables:
+        return []
+    with spying(values=values) as calls:
+        tt.grad(total)(variables)
+    return [call for call in calls if call.op.name.startswith("_") and call.op is not ALIAS]
+
+
+def enlarged_calls(case, sample, elements):
+    """The calls of the first enlargement that the function takes."""
+    for large in [sample(elements)] if callable(sample) else enlargements(case, sample, elements):
+        with contextlib.suppress(ValueError, IndexError):
+            calls = issued(case, large)
+            has_own_gradient = issued_only_under_grad(case, large, values=False)
+            return calls + (issued_only_under_grad(case, large) if has_own_gradient else [])
+    return []
+
+
+def undercharged(device, calls, layout, elements, measured):
+    found = []
+    for call in calls:
+        if usage := measure(engine_of(device), call.op, call.operands, call.attrs, layout):
+            if max(np.size(x) for x in (*call.operands, *call.results)) > SLACK[elements]:
+                measured[device].add(call.op)
+            if usage.allocated > usage.charged + SLACK[elements]:
+                shapes = [f"{x.dtype}{list(x.shape)}" if isinstance(x, np.ndarray) else x for x in call.operands]
+                found.append(f"{device}, {layout.__name__}: {call.op.name}{shapes}: {usage} {call.attrs}")
+    return found
+
+
+def check(case, layouts_of_later_samples):
+    found, measured = [], {device: set() for device in DEVICES}
+    for position, sample in enumerate(case.large or case.samples):
+        calls = functools.cache(functools.partial(enlarged_calls, case, sample))
+        for device, layout in itertools.product(DEVICES, layouts_of_later_samples if position else LAYOUTS):
+            # An excess is put to the test at a size where only one that grows with the operands shows.
+            if excess := undercharged(device, calls(SMALL), layout, SMALL, measured):
+                found += undercharged(device, calls(LARGE), layout, LARGE, measured) if calls(LARGE) else excess
+    assert not found, "\n".join(found)
+    # Where a function is composed of several ops, each of those has a row of its own.
+    own = {call.op for call in issued(case, case.samples[0], values=False) if call.op.name == case.function.__name__}
+    for device in DEVICES:
+        assert measured[device] and own <= measured[device], "the row needs `large` samples"
+
+
+@each_case
+def test_scratch(case):
+    check(case, [row_major])
+
+
+@pytest.mark.slow
+@each_case
+def test_scratch_in_every_layout(case):
+    check(case, LAYOUTS)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_writing_a_result_to_out(device, layout):
+    x = np.ones((2, LARGE))
+    usage = measure(engine_of(device), NEGATIVE, [x], {}, layout, out=x)
+    assert usage.allocated <= usage.charged + SLACK[LARGE]

@@ -8,6 +8,7 @@ from teletensor_protocol.errors import InvalidArgument, OutOfRange
 from teletensor_protocol.ops import indexing as ops
 from teletensor_protocol.spec import Shape, broadcast_shapes, broadcasts_to
 from teletensor_server.engines.base import Array, Namespace
+from teletensor_server.engines.scratch import allocated_by
 from teletensor_server.kernels.registry import kernel
 from teletensor_server.kernels.scope import Scope
 
@@ -76,6 +77,7 @@ def _scatter(
     if 0 in target:
         return
     _reserve_picked(scope, x, pickers, shape, copies=2)
+    scope.reserve(allocated_by(write, math.prod(shape)))
     if position and value.ndim:
         front = tuple(range(len(shape)))
         value = xp.moveaxis(xp.broadcast_to(value, target), tuple(axis + position for axis in front), front)

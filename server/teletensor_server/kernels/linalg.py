@@ -238,7 +238,7 @@ def _norm(xp: Namespace, sizes: Array, axis: Shape, ord: float) -> Array:
     return xp.sum(sizes**ord, axis=axis) ** (1 / ord)
 
 
-@kernel(ops.VECTOR_NORM, scratch=2)
+@kernel(ops.VECTOR_NORM, scratch=2.25)
 def vector_norm(xp: Namespace, x: Array, *, axis: Shape, ord: float, result: Spec) -> Array:
     return _norm(xp, xp.abs(x), axis, ord).reshape(result.shape)
 

@@ -75,7 +75,7 @@ def repeat(
     if repeats.shape in ((), (1,)):
         spread = xp.broadcast_to(xp.expand_dims(x, axis + 1), (*before, slices, length // slices, *after))
         return xp.copy(spread).reshape(result.shape)
-    # A gather along a later axis is not row-major, and is copied once more.
-    scope.reserve(16 * length + result.nbytes * bool(axis))
+    # A gather along a later axis, or from another layout, is not row-major, and is copied once more.
+    scope.reserve(16 * length + result.nbytes * (axis > 0 or not scope.operands[0].spec.is_row_major))
     ends = xp.cumsum(repeats, dtype=dtypes.INT64)
     return x[along(axis, xp.searchsorted(ends, xp.arange(length), side="right"))]

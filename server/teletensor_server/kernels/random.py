@@ -29,8 +29,8 @@ def uniform_like(xp: Namespace, scope: Scope, shape: Shape, dtype: DType) -> Arr
 
 
 def _draws(*parameters: Spec, result: Spec) -> int:
-    """Draws are made in float32 at least, and up to three such arrays live beside the result."""
-    return 3 * result.size * dtypes.widened(result.dtype).itemsize
+    """Draws are made in float32 at least, and up to four such arrays live beside the result."""
+    return 4 * result.size * dtypes.widened(result.dtype).itemsize
 
 
 @kernel(ops.SEED, scratch=0)

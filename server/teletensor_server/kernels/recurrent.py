@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from teletensor_protocol.ops import recurrent as ops
@@ -56,8 +57,8 @@ def _by_gate(products: Array, net: Net, *steps: int) -> Array:
     return products.reshape(*steps, net.batch, GATES[net.mode], net.hidden_size).swapaxes(-3, -2)
 
 
-def _scratch(x: Spec, *_: Spec | None, net: Net) -> int:
-    widest = max(net.input_size, net.directions * net.hidden_size)
+def _scratch(x: Spec, *_: Spec | None, net: Net, padding: int = 0) -> int:
+    widest = max(net.input_size, net.directions * net.hidden_size) + padding
     per_step = net.batch * (4 * net.rows + (6 + net.layers) * widest)
     views = 2048 * net.runs
     return ((net.steps + 4) * per_step + 2 * net.weight_count) * x.dtype.itemsize + views
@@ -81,7 +82,11 @@ def rnn(
     return (*results, *kept) if keep else results
 
 
-@kernel(ops.RNN, library="torch", when=lambda x, *_, net: x.size > 0 and not net.dropout, scratch=_scratch)
+_padded_scratch = partial(_scratch, padding=16)
+"""oneDNN pads each row."""
+
+
+@kernel(ops.RNN, library="torch", when=lambda x, *_, net: x.size > 0 and not net.dropout, scratch=_padded_scratch)
 def fused_rnn(xp: Namespace, x: Array, weights: Array, h0: Array | None, c0: Array | None, *, net: Net) -> Any:
     steps, flat = x.reshape(net.steps, net.batch, -1), [part for run in _unpack(weights, net) for part in run]
     h, c = _state(xp, h0, x, net), _state(xp, c0, x, net)

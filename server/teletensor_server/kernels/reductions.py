@@ -18,37 +18,22 @@ def _accumulation(op: Op, name: str) -> None:
         return getattr(xp, name)(x, axis=axis, dtype=dtypes.widened(result.dtype), keepdims=keepdims)
 
 
+def _choice(op: Op) -> None:
+    @kernel(op, scratch=0)
+    def choose(xp: Namespace, x: Array, *, axis: Shape, keepdims: bool) -> Array:
+        return getattr(xp, op.name)(x, axis=axis, keepdims=keepdims)
+
+
+def _search(op: Op) -> None:
+    @kernel(op, scratch=lambda x, *, axis, xp: allocated_by(getattr(xp, op.name), x, axis))
+    def search(xp: Namespace, x: Array, *, axis: int | None, result: Spec) -> Array:
+        return getattr(xp, op.name)(x, axis=axis).reshape(result.shape)
+
+
 _accumulation(ops.COUNT_NONZERO, "sum")
-_accumulation(ops.MEAN, "mean")
-_accumulation(ops.PROD, "prod")
-_accumulation(ops.SUM, "sum")
-
-
-@kernel(ops.MAX, scratch=0)
-def max(xp: Namespace, x: Array, *, axis: Shape, keepdims: bool) -> Array:
-    return xp.max(x, axis=axis, keepdims=keepdims)
-
-
-@kernel(ops.MIN, scratch=0)
-def min(xp: Namespace, x: Array, *, axis: Shape, keepdims: bool) -> Array:
-    return xp.min(x, axis=axis, keepdims=keepdims)
-
-
-@kernel(ops.ANY, scratch=0)
-def any(xp: Namespace, x: Array, *, axis: Shape, keepdims: bool) -> Array:
-    return xp.any(x, axis=axis, keepdims=keepdims)
-
-
-@kernel(ops.ALL, scratch=0)
-def all(xp: Namespace, x: Array, *, axis: Shape, keepdims: bool) -> Array:
-    return xp.all(x, axis=axis, keepdims=keepdims)
-
-
-@kernel(ops.ARGMAX, scratch=lambda x, *, axis, xp: allocated_by(xp.argmax, x, axis))
-def argmax(xp: Namespace, x: Array, *, axis: int | None, result: Spec) -> Array:
-    return xp.argmax(x, axis=axis).reshape(result.shape)
-
-
-@kernel(ops.ARGMIN, scratch=lambda x, *, axis, xp: allocated_by(xp.argmin, x, axis))
-def argmin(xp: Namespace, x: Array, *, axis: int | None, result: Spec) -> Array:
-    return xp.argmin(x, axis=axis).reshape(result.shape)
+for _op in (ops.MEAN, ops.PROD, ops.SUM):
+    _accumulation(_op, _op.name)
+for _op in (ops.ALL, ops.ANY, ops.MAX, ops.MIN):
+    _choice(_op)
+for _op in (ops.ARGMAX, ops.ARGMIN):
+    _search(_op)

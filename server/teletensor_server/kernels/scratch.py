@@ -32,7 +32,7 @@ def scratch_bytes(
         if not spec.number:
             row_major = row_major and spec.is_row_major
             total += converted.nbytes * (converted != spec) + wide.nbytes * (wide != converted)
-            total += spec.nbytes * (not engine.negative_strides and min(spec.strides, default=0) < 0)
+            total += reversed_bytes(engine, spec)
     for result in plan.results:
         results.append(wide := _widened(result, kernel))
         # The kernel's own result may be wider, or laid out like its operands, and is then copied.
@@ -42,6 +42,11 @@ def scratch_bytes(
     if callable(kernel.scratch):
         return total + kernel.scratch(*arrays, **named_by(kernel.scratch, {**settings, "xp": engine.xp}))
     return total + math.ceil(kernel.scratch * max((x.nbytes for x in (*arrays, *results) if x), default=0))
+
+
+def reversed_bytes(engine: Engine, *specs: Spec | None) -> int:
+    """The copies that it takes to read these once, or to write them."""
+    return 0 if engine.negative_strides else sum(x.nbytes for x in specs if x and min(x.strides, default=0) < 0)
 
 
 def _widened(spec: Spec, kernel: Kernel) -> Spec:

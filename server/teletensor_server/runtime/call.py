@@ -16,7 +16,7 @@ from teletensor_server.engines.base import Array, Engine
 from teletensor_server.errors import typed
 from teletensor_server.kernels import registry
 from teletensor_server.kernels.scope import Scope
-from teletensor_server.kernels.scratch import scratch_bytes
+from teletensor_server.kernels.scratch import reversed_bytes, scratch_bytes
 from teletensor_server.memory.accounts import HANDLE_BYTES, Account, Reservation
 from teletensor_server.memory.values import Result, SpoiledOperand, Storage, Value, allocate, from_number, usable
 from teletensor_server.memory.writes import Access, locked
@@ -65,8 +65,9 @@ class Call:
         )
         fresh = replace(plan, results=()) if plan.donates else plan
         self._scratch = scratch_bytes(fresh, seen, kernel, settings, engine, takes_out=self.takes_out)
-        self.charge = self._scratch + sum(spec.nbytes + HANDLE_BYTES for spec in fresh.results if not plan.dynamic)
         targets = [0] if plan.edits_copy else [i for i in self.writes if i < len(specs)]
+        self._scratch += reversed_bytes(engine, out, *(seen[i] for i in targets), specs[0] if plan.edits_copy else None)
+        self.charge = self._scratch + sum(spec.nbytes + HANDLE_BYTES for spec in fresh.results if not plan.dynamic)
         sources = [i for i, _ in self._tensors if i < len(specs) and i not in targets]
         # `x[i] += 1` ends with `x[i] = x[i]`.
         self._access = Access(self.loaders, targets, sources, pointwise=plan.narrow is not None and sources == [1])

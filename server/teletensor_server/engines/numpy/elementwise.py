@@ -5,7 +5,9 @@ import numpy as np
 from teletensor_server.engines.base import Array
 from teletensor_server.engines.scratch import allocates, copies
 
-__all__ = ["complex_of", "imag", "rsqrt"]
+__all__ = ["complex_of", "imag", "round", "rsqrt"]
+
+round = allocates(copies(1))(np.round)
 
 
 def imag(x: Array) -> Array:

@@ -36,12 +36,14 @@ def _suited(window: Window, *arrays: Array | None) -> list[Any]:
 
 
 def _reordering(images: Shape, weight: Shape, window: Window, dtype: DType) -> int:
-    """In float64 all the examples are unfolded at once. Otherwise they are reordered."""
-    examples, outputs = math.prod(images[:-3]), weight[0] * math.prod(window.counts)
-    unfolded, operands = window.unfolded_size(images[-3]), 2 * (math.prod(images) + math.prod(weight))
+    """In float64 all the examples are unfolded at once. Otherwise oneDNN reorders them, in blocks of 16 channels."""
+    examples, channels, filters = math.prod(images[:-3]), images[-3], weight[0]
+    inputs, outputs = examples * math.prod(window.image), examples * math.prod(window.counts)
+    unfolded = window.unfolded_size(channels)
     if dtype == FLOAT64 or window.leaps:
-        return 8 * (examples * (unfolded + 3 * outputs) + operands)
-    return (2 * examples * outputs + unfolded + operands) * dtype.itemsize
+        return 8 * (examples * unfolded + 3 * outputs * filters + 2 * (inputs * channels + math.prod(weight)))
+    reordered = inputs * (2 * channels + -channels % 16) + outputs * (2 * filters + -filters % 16)
+    return (reordered + unfolded + 2 * math.prod(weight)) * dtype.itemsize
 
 
 @allocates(_reordering)

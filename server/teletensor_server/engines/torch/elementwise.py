@@ -62,6 +62,8 @@ greater_equal = _comparison(operator.ge)
 
 
 def abs(x: Array) -> Array:
+    if x.is_complex():  # PyTorch's own makes a complex result first.
+        return torch.hypot(x.real, x.imag)
     return x if x.dtype == torch.bool else torch.abs(x)
 
 

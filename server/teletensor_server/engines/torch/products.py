@@ -12,10 +12,17 @@ __all__ = ["matmul"]
 
 
 def _packed_batches(x1: Spec, x2: Spec) -> int:
-    """BLAS needs a stride of 1, and broadcast batches are spelled out."""
+    """BLAS needs a stride of 1, and one axis of batches, spelled out. Bools are multiplied as float32."""
     batch = math.prod(broadcast_shapes(x1.shape[:-2], x2.shape[:-2]))
-    copied = [x for x in (x1, x2) if 1 not in x.strides[-2:] or 0 in x.strides or (batch > 1 and x.ndim > 2)]
-    return sum(batch * math.prod(x.shape[-2:]) for x in copied) * max(x1.dtype.itemsize, 4)
+
+    def is_copied(x: Spec) -> bool:
+        is_spread = batch > 1 and x.ndim > 2 and not (x.is_row_major and math.prod(x.shape[:-2]) == batch)
+        return is_spread or 1 not in x.strides[-2:] or 0 in x.strides
+
+    elements = sum(batch * math.prod(x.shape[-2:]) for x in (x1, x2) if is_copied(x))
+    if x1.kind == "b":
+        elements += x1.size + x2.size + batch * math.prod(x1.shape[-2:-1] + x2.shape[1:][-1:])
+    return elements * max(x1.dtype.itemsize, 4)
 
 
 @allocates(_packed_batches)

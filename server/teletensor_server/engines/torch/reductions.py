@@ -8,7 +8,7 @@ from teletensor_protocol.dtypes import DType
 from teletensor_protocol.ops.rules import reduced_shape
 from teletensor_protocol.spec import Spec, normalize_axes
 from teletensor_server.engines.base import Array
-from teletensor_server.engines.scratch import allocates, copies
+from teletensor_server.engines.scratch import allocates, copies, packed
 from teletensor_server.engines.torch.storage import native
 
 __all__ = ["all", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum", "max", "mean", "min", "prod", "sum"]
@@ -75,11 +75,11 @@ def all(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
     return x.bool() if axis == () else torch.all(x.bool(), axis, keepdims)
 
 
-@allocates(lambda x, axis: x.nbytes * (x.kind == "b" or not x.is_row_major))
+@allocates(lambda x, axis: packed(x))
 def argmax(x: Array, axis: int | None = None, keepdims: bool = False) -> Array:
-    return (x.byte() if x.dtype == torch.bool else x).argmax(axis, keepdims)
+    return (x.view(torch.uint8) if x.dtype == torch.bool else x).argmax(axis, keepdims)
 
 
-@allocates(lambda x, axis: x.nbytes * (x.kind == "b" or not x.is_row_major))
+@allocates(lambda x, axis: packed(x))
 def argmin(x: Array, axis: int | None = None, keepdims: bool = False) -> Array:
-    return (x.byte() if x.dtype == torch.bool else x).argmin(axis, keepdims)
+    return (x.view(torch.uint8) if x.dtype == torch.bool else x).argmin(axis, keepdims)

@@ -2,6 +2,7 @@
 
 import torch
 
+from teletensor_protocol.spec import broadcast_shapes
 from teletensor_server.engines.base import Array
 
 __all__ = ["take", "take_along_axis"]
@@ -16,8 +17,10 @@ def take(x: Array, indices: Array, axis: int) -> Array:
 
 
 def take_along_axis(x: Array, indices: Array, axis: int) -> Array:
+    if x.dtype in (torch.float16, torch.bfloat16):  # PyTorch would go through a result in float32.
+        return take_along_axis(x.view(torch.int16), indices, axis).view(x.dtype)
     axis %= x.ndim
-    shape = torch.broadcast_shapes((*x.shape[:axis], 1, *x.shape[axis + 1 :]), indices.shape)
+    shape = broadcast_shapes((*x.shape[:axis], 1, *x.shape[axis + 1 :]), indices.shape)
     if 0 in shape:
         return x.new_zeros(shape)
     return x.expand(*shape[:axis], -1, *shape[axis + 1 :]).gather(axis, (indices % x.shape[axis]).expand(shape))

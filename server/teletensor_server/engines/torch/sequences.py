@@ -5,13 +5,14 @@ from typing import Any
 
 import torch
 
+from teletensor_protocol.spec import broadcast_shapes
 from teletensor_server.engines.base import Array
 
 __all__ = ["fused_attention", "fused_rnn"]
 
 
 def fused_attention(query: Array, key: Array, value: Array, mask: Array | None, is_causal: bool, scale: float) -> Array:
-    batch = torch.broadcast_shapes(query.shape[:-2], key.shape[:-2], value.shape[:-2])
+    batch = broadcast_shapes(query.shape[:-2], key.shape[:-2], value.shape[:-2])
     if not scale > 0:  # The kernels scale the masked scores, and -inf would not stay that.
         query, scale = query * scale, 1.0
     query, key, value = (x.expand(*batch, -1, -1) for x in (query, key, value))

@@ -7,6 +7,7 @@ import torch
 from teletensor_protocol import dtypes
 from teletensor_protocol.dtypes import DType
 from teletensor_server.engines.base import Array
+from teletensor_server.engines.scratch import allocates
 
 __all__ = ["add_at", "astype", "copy", "copyto", "dtype_of", "set_at"]
 
@@ -35,6 +36,7 @@ def copyto(destination: Array, source: Array) -> None:
     destination.copy_(source)
 
 
+@allocates(lambda count: 56 * count)
 def set_at(x: Array, indices: tuple[Array, ...], values: Array) -> None:
     # PyTorch leaves open which of the repeated indices wins, so all of them get the last one's value.
     indices = torch.broadcast_tensors(*indices)
