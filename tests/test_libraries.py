@@ -41,6 +41,9 @@ TAGGED = [
 ]
 if [int(part) for part in version("scikit-learn").split(".")[:2]] >= [1, 10]:
     TAGGED += ["LabelBinarizer", "LedoitWolf", "LogisticRegressionCV", "MaxAbsScaler", "OAS", "RidgeClassifier"]
+DOWNLOADING = []
+if [int(part) for part in version("scipy").split(".")[:2]] < [1, 17]:
+    DOWNLOADING += ["integrate.cumulative_simpson", "signal.fftconvolve", "special.softmax"]
 METHODS = [
     "decision_function",
     "mahalanobis",
@@ -175,7 +178,7 @@ def scipy_agrees_with_numpy(session, name, count, keywords):
     arrays = [floats(4, 16, low=0.1, seed=seed) for seed in range(count)]
     actual, expected = function(*map(tt.asarray, arrays), **keywords), function(*arrays, **keywords)
     for ours, theirs in zip(leaves(actual), leaves(expected), strict=True):
-        assert isinstance(ours, tt.Tensor), "it left the server"
+        assert isinstance(ours, tt.Tensor) or name in DOWNLOADING, "it left the server"
         assert_same(ours, theirs)
 
 
@@ -217,11 +220,11 @@ def test_pca_example(server, tmp_path):
 
 
 def failure_inside_scipy(session):
-    import scipy.special
+    import scipy.integrate
 
-    spoiled, line = scipy.special.softmax(tt.broadcast_to(tt.ones(1), (2**30,))), sys._getframe().f_lineno
+    spoiled, line = scipy.integrate.trapezoid(tt.broadcast_to(tt.ones(1), (2**30,))), sys._getframe().f_lineno
     with pytest.raises(MemoryError) as caught:
-        spoiled[0].item()
+        spoiled.item()
     return str(caught.value), line
 
 

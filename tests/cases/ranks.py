@@ -16,6 +16,11 @@ def top_k(x, k, axis=-1):
     return np.take_along_axis(x, indices, axis), indices
 
 
+def quantile(x, q, **keywords):
+    """An integer q picks an element. Older NumPy still interpolates, which turns an infinity into NaN."""
+    return np.quantile(x, q, **({"method": "lower"} if type(q) is int else {}) | keywords)
+
+
 CASES = [
     Case(tt.median, along_axes("biuf"), np.median),
     Case(
@@ -30,7 +35,7 @@ CASES = [
             Args(ints(3, 5), 0.6, axis=1, method="lower"),
             *(Args(X, Q, axis=2, method=method) for method in ("lower", "higher", "nearest", "midpoint")),
         ],
-        np.quantile,
+        quantile,
     ),
     Case(
         tt.top_k,

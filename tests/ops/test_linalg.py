@@ -219,7 +219,7 @@ def test_large_matrices_which_take_other_routes(session):
             assert_same(ours, theirs)
     assert_same(tt.stack(la.slogdet(np.ones((220, 220)))), [0, -np.inf])
     assert_same(la.inv(x), np.linalg.inv(x), 100)
-    assert_same(np.sort(abs(la.eigvals(x).numpy())), np.sort(abs(scipy.linalg.eigvals(x))))
+    assert_same(np.sort(abs(la.eigvals(x).numpy())), np.sort(np.abs([scipy.linalg.eigvals(matrix) for matrix in x])))
     tall = floats(2, 600, 90)
     assert_same(la.svdvals(tall), np.linalg.svdvals(tall))
     for mode in ("reduced", "complete"):

@@ -185,8 +185,12 @@ def test_exports_are_copies_of_the_callers_own(session, export):
     x = tt.asarray(X).T
     host = export(x)
     assert_same(host, X.T)
-    host[...] = 0
-    assert_same(x, X.T)
+    x += 1
+    assert_same(host, X.T)
+    # Older NumPy makes whatever it gets through DLPack read-only.
+    if export is not np.from_dlpack or np.from_dlpack(np.ones(1)).flags.writeable:
+        host[...] = 0
+        assert_same(x, X.T + 1)
 
 
 def test_sharing_memory_is_refused(cpu):
