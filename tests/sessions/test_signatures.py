@@ -57,7 +57,9 @@ def test_a_user_at_the_limit_can_still_read_reduce_and_free(small_server):
         x = tt.ones(LIMIT - 3 * MIB // 2, tt.uint8)
         assert {int(total) for total in _reuse_many_signatures(session, x)} == {1}
         assert (int(tt.max(x)), x[:3].tolist()) == (1, [1, 1, 1])
-        assert LIMIT - 9 * MIB // 8 < small_server.used_bytes() <= LIMIT
+        assert tt.max(tt.reshape(x, (32, -1)), axis=0).numpy().all()
+        session.sync()
+        assert LIMIT - 3 * MIB // 2 < small_server.used_bytes() < LIMIT - MIB // 2
         del x
         session.sync()
         # What there was no room for has now been charged.
