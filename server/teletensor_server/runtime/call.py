@@ -154,7 +154,7 @@ class Call:
         return [allocate(account, spec) for spec in self.plan.results]
 
     def _single(self, context: OpContext, account: Account, operands: list[Any]) -> Sequence[Value]:
-        """One fresh result. A short cut of `_general`, in which a small op takes twice as long."""
+        """One fresh result. A short cut of `_general`, in which a small op takes 60% longer."""
         reservation, spec = Reservation(account, self.charge), self._result
         if len(operands) == 2:  # The most common case, in which `map` takes a tenth of a small op's time.
             first, second = self.loaders
