@@ -187,6 +187,8 @@ def test_of_repeated_indices_the_last_wins_in_any_layout(session):
     x, indices, values = tt.zeros(2), tt.asarray([1, 0, 0, 1]), tt.arange(4.0)
     x[indices[::-1]] = values[::-1]
     assert x.tolist() == [1, 0]
+    x[indices.reshape(2, 2).T] = values.reshape(2, 2).T
+    assert x.tolist() == [1, 3]
 
 
 def test_promotion_is_that_of_numpy(session):

@@ -65,7 +65,8 @@ def test_the_index_parser(fuzzer):
     for _, chance in fuzzer.rounds("indexes", quick=600, share=0.1):
         shape = tuple(chance.choice([0, 1, 3, 3, 4, 4]) for _ in range(chance.choice([0, 1, 2, 3, 3, 4, 4])))
         x = np.arange(np.prod(shape), dtype=np.int64).reshape(shape)
-        choices = [chance.integer(), chance.array(None, np.int64), chance.array(shape[:1], bool), chance.array()]
+        masks = chance.array(shape[:1], bool), chance.array((1,), bool), chance.array((3,), bool)
+        choices = [chance.integer(), chance.array(None, np.int64), *masks, chance.array()]
         operands = chance.choices(choices, k=chance.choice([0, 0, 1, 2]))
         if chance.odds(0.3):
             index = chance.index(2, len(operands))

@@ -13,6 +13,7 @@ import pytest
 
 import teletensor as tt
 from teletensor_protocol.ops.elementwise import NEGATIVE
+from teletensor_protocol.ops.products import EINSUM
 from teletensor_protocol.ops.tape import ALIAS
 from teletensor_protocol.spec import permuted_view
 from teletensor_server.engines import open_engine
@@ -159,3 +160,11 @@ def test_writing_a_result_to_out(device, layout):
     x = np.ones((2, LARGE))
     usage = measure(engine_of(device), NEGATIVE, [x], {}, layout, out=x)
     assert usage.allocated <= usage.charged + SLACK[LARGE]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_products_that_wait_for_their_turn(device):
+    """Each pair is multiplied element by element, and those eight products are then all held at once."""
+    subscripts = ",".join(2 * ["ab", "bc", "cd", "de", "ef", "fg", "gh", "hi"]) + "->ai"
+    usage = measure(engine_of(device), EINSUM, [np.eye(256)] * 16, {"subscripts": subscripts}, row_major)
+    assert 8 * np.eye(256).nbytes < usage.allocated <= usage.charged + SLACK[SMALL]
