@@ -78,7 +78,7 @@ def fused_attention(xp: Namespace, *operands: Array, is_causal: bool, scale: flo
     query, key, value, mask = operands
     if enable_gqa:
         key, value = _for_each_query_head(xp, key, query), _for_each_query_head(xp, value, query)
-    if math.isfinite((query.sum() + key.sum()) * scale):
+    if math.isfinite((query.sum() + key.sum()) * scale) and not xp.is_long_sum(key, key.shape[-2]):
         return xp.fused_attention(query, key, value, mask, is_causal, scale)
-    # PyTorch mistakes a row of NaN for a masked one, and gives zeros.
+    # PyTorch mistakes a row of NaN for a masked one, and gives zeros; and it loses digits over very many keys.
     return xp.matmul(attention_weights(xp, query, key, mask, is_causal=is_causal, scale=scale), value)

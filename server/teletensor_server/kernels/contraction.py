@@ -93,6 +93,8 @@ def _peak_bytes(*specs: Spec, contraction: Contraction, result: Spec, xp: Namesp
     held = [0 if size == spec.size else size for spec, size in zip(specs, sizes, strict=False)]
     packed = [spec.ndim <= 2 and 1 in spec.strides and 0 not in spec.strides for spec in specs]
     dtype, peak = specs[0].dtype, sum(held) * specs[0].dtype.itemsize
+    for spec, term, kept in zip(specs, contraction.inputs, schedule.terms, strict=False):
+        peak += allocated_by(xp.sum, spec, tuple(axis for axis, letter in enumerate(term) if letter not in kept), dtype)
     for step in schedule.steps:
         copies = sum(sizes[i] for i in (step.left, step.right) if step.batch or i >= len(specs) or not packed[i])
         held.append(sizes[len(held)])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from teletensor_protocol import dtypes
 from teletensor_protocol.errors import InvalidArgument, OutOfRange
@@ -9,6 +10,7 @@ from teletensor_protocol.ops import indexing as ops
 from teletensor_protocol.spec import Shape, broadcast_shapes, broadcasts_to
 from teletensor_server.engines.base import Array, Namespace
 from teletensor_server.engines.scratch import allocated_by
+from teletensor_server.engines.summation import DOUBLE, LONG_RUN
 from teletensor_server.kernels.registry import kernel
 from teletensor_server.kernels.scope import Scope
 
@@ -84,6 +86,19 @@ def _scatter(
     write(x, pickers, value)
 
 
+def _add_at(xp: Namespace, scope: Scope, x: Array, pickers: tuple[Array, ...], value: Array) -> None:
+    """Where the indices are many, and more than the places, single precision would lose most of what is added."""
+    shape = broadcast_shapes(*(tuple(picker.shape) for picker in pickers))
+    places, dtype = math.prod(x.shape[: len(pickers)]), DOUBLE.get(xp.dtype_of(x))
+    if dtype is None or math.prod(shape) <= max(places, LONG_RUN):
+        xp.add_at(x, pickers, value)
+        return
+    scope.reserve(math.prod(x.shape) * dtype.itemsize)
+    _reserve_picked(scope, x, pickers, shape, copies=2)
+    xp.add_at(totals := xp.astype(x, dtype), pickers, xp.astype(value, dtype))
+    xp.copyto(x, totals)
+
+
 def _without_spare_axes(value: Array, ndim: int) -> Array:
     return value.reshape(value.shape[value.ndim - ndim :]) if value.ndim > ndim else value
 
@@ -101,6 +116,6 @@ def incr_subtensor(
     xp: Namespace, x: Array, value: Array, *indices: Array, arrays: Shape, position: int, scope: Scope
 ) -> None:
     if arrays:
-        _scatter(xp, scope, xp.add_at, x, value, [indices[i] for i in arrays], position)
+        _scatter(xp, scope, partial(_add_at, xp, scope), x, value, [indices[i] for i in arrays], position)
     else:
         x += _without_spare_axes(value, x.ndim)

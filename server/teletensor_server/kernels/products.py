@@ -1,14 +1,17 @@
 """Kernels for products of vectors, matrices and tensors."""
 
 from teletensor_protocol.ops import products as ops
-from teletensor_protocol.spec import Spec
+from teletensor_protocol.spec import Spec, permuted_view
 from teletensor_server.engines.base import Array, Namespace
 from teletensor_server.engines.scratch import allocated_by
 from teletensor_server.kernels.registry import kernel
 
 
-def _product_scratch(x1: Spec, x2: Spec, *, xp: Namespace) -> int:
-    return allocated_by(xp.matmul, x1, x2)
+def _product_scratch(x1: Spec, x2: Spec, *, transpose_x1: bool, transpose_x2: bool, xp: Namespace) -> int:
+    def turned(x: Spec, transpose: bool) -> Spec:
+        return permuted_view(x, [*range(x.ndim - 2), -1, -2]) if transpose and x.ndim > 1 else x
+
+    return allocated_by(xp.matmul, turned(x1, transpose_x1), turned(x2, transpose_x2))
 
 
 @kernel(ops.MATMUL, scratch=_product_scratch)
@@ -22,10 +25,11 @@ def matmul(xp: Namespace, x1: Array, x2: Array, *, transpose_x1: bool, transpose
 def _vecdot_scratch(x1: Spec, x2: Spec, *, axis: int, xp: Namespace) -> int:
     """A conjugate, and the product of each vector as a matrix."""
 
-    def matrices(x: Spec) -> Spec:
-        return x.view(*((*each[:axis], *each[axis:][1:], 1, each[axis]) for each in (x.shape, x.strides)))
+    def matrices(x: Spec, *order: int) -> Spec:
+        rows = x.view(*((*each[:axis], *each[axis:][1:], 1, each[axis]) for each in (x.shape, x.strides)))
+        return permuted_view(rows, [*range(x.ndim - 1), *order])
 
-    return x1.nbytes * (x1.kind == "c") + allocated_by(xp.matmul, matrices(x1), matrices(x2))
+    return x1.nbytes * (x1.kind == "c") + allocated_by(xp.matmul, matrices(x1, -2, -1), matrices(x2, -1, -2))
 
 
 @kernel(ops.VECDOT, scratch=_vecdot_scratch)

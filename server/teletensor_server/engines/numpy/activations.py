@@ -8,6 +8,7 @@ from scipy.special import ndtr
 
 from teletensor_protocol.ops.activations import GELU_CUBIC
 from teletensor_server.engines.base import Array
+from teletensor_server.engines.numpy.reductions import sum
 from teletensor_server.engines.scratch import allocates, copies
 
 __all__ = ["gelu", "gelu_gradient", "log_softmax", "relu", "relu_gradient", "sigmoid", "softmax"]
@@ -48,11 +49,11 @@ def _below_peak(x: Array, axis: int) -> Array:
 def softmax(x: Array, axis: int) -> Array:
     result = _below_peak(x, axis)
     np.exp(result, out=result)
-    result /= np.add.reduce(result, axis, keepdims=True)
+    result /= sum(result, axis, keepdims=True)
     return result
 
 
 def log_softmax(x: Array, axis: int) -> Array:
     result = _below_peak(x, axis)
-    result -= np.log(np.add.reduce(np.exp(result), axis, keepdims=True))
+    result -= np.log(sum(np.exp(result), axis, keepdims=True))
     return result

@@ -8,6 +8,7 @@ from teletensor_protocol.dtypes import DType
 from teletensor_protocol.ops.convolution import Window
 from teletensor_protocol.spec import Shape
 from teletensor_server.engines.base import Array
+from teletensor_server.engines.numpy.reductions import sum
 from teletensor_server.engines.numpy.windows import blocks, examples_per_block, fold, unfold
 from teletensor_server.engines.scratch import allocates
 
@@ -129,7 +130,7 @@ def _divisors(window: Window, count_include_pad: bool, divisor_override: int | N
 def avg_pool2d(x: Array, window: Window, count_include_pad: bool, divisor_override: int | None) -> Array:
     sums = np.empty((len(x), 1, *window.counts), x.dtype)
     for block in blocks(len(x), 1, window):
-        _taps(x[block], window, 0).sum(axis=0, out=sums[block])
+        sums[block] = sum(_taps(x[block], window, 0), 0)
     sums /= np.asarray(_divisors(window, count_include_pad, divisor_override), x.dtype)
     return sums
 

@@ -1,16 +1,17 @@
 """Primitives for batch norm, on (before, channels, after), and for layer norm, on rows."""
 
-import numpy as np
-
 from teletensor_server.engines.base import Array
+from teletensor_server.engines.numpy import reductions
 
 __all__ = ["batch_norm", "batch_norm_gradient", "batch_norm_inference", "layer_norm", "layer_norm_gradient"]
 
 
 def _channel_mean(x: Array) -> Array:
-    # NumPy sums pairwise only along the last axis. Along the first, float32 would drift.
-    sums = x[..., 0] if x.shape[2] == 1 else x.sum(axis=2)
-    return (sums.mean(axis=0, dtype=np.float64) / x.shape[2]).astype(x.dtype)
+    return reductions.mean(x, (0, 2))
+
+
+def _row_mean(x: Array) -> Array:
+    return reductions.mean(x, 1, keepdims=True)
 
 
 def _finish(centred: Array, var: Array, weight: Array | None, bias: Array | None, eps: float) -> Array:
@@ -47,9 +48,9 @@ def batch_norm_gradient(g: Array, x: Array, weight: Array | None, mean: Array, s
 
 def layer_norm(x: Array, weight: Array | None, bias: Array | None, eps: float) -> tuple[Array, Array, Array]:
     """The result, and each row's mean and scale."""
-    mean = x.mean(axis=1, keepdims=True)
+    mean = _row_mean(x)
     y = x - mean
-    scale = ((y * y).mean(axis=1, keepdims=True) + eps) ** -0.5
+    scale = (_row_mean(y * y) + eps) ** -0.5
     y *= scale
     if weight is not None:
         y *= weight
@@ -60,9 +61,9 @@ def layer_norm(x: Array, weight: Array | None, bias: Array | None, eps: float) -
 
 def layer_norm_gradient(g: Array, x: Array, weight: Array | None, mean: Array, scale: Array) -> tuple[Array, ...]:
     unit = (x - mean[:, None]) * scale[:, None]
-    by_weight, by_bias = (g * unit).sum(axis=0), g.sum(axis=0)
+    by_weight, by_bias = reductions.sum(g * unit, 0), reductions.sum(g, 0)
     h = g if weight is None else g * weight
-    by_x = h - h.mean(axis=1, keepdims=True)
-    by_x -= unit * (h * unit).mean(axis=1, keepdims=True)
+    by_x = h - _row_mean(h)
+    by_x -= unit * _row_mean(h * unit)
     by_x *= scale[:, None]
     return by_x, by_weight, by_bias

@@ -1,18 +1,77 @@
 """Primitives that reduce axes. On small arrays NumPy's functions of these names spend most of their time in Python."""
 
+import builtins
+import math
 from typing import Any
 
 import numpy as np
 
-from teletensor_protocol.spec import Spec
+from teletensor_protocol.dtypes import DType
+from teletensor_protocol.index import along
+from teletensor_protocol.ops.rules import reduced_axes
+from teletensor_protocol.spec import Shape, Spec
 from teletensor_server.engines.base import Array
 from teletensor_server.engines.scratch import allocates
+from teletensor_server.engines.summation import DOUBLE, RUN, runs
 
-__all__ = ["argmax", "argmin", "max", "min", "sum"]
+__all__ = ["argmax", "argmin", "max", "mean", "min", "prod", "sum"]
 
 
+def _axes(x: Array, axis: Any) -> Shape:
+    return reduced_axes((axis,) if isinstance(axis, int) else axis, x.ndim)
+
+
+def _in_sequence(x: Array, axes: Shape) -> int:
+    """How many terms NumPy adds one after another. It adds in pairs only along the axes that lie densest in memory."""
+    step = builtins.min((stride for stride, length in zip(x.strides, x.shape, strict=True) if length > 1), key=abs)
+    lengths, paired = {x.strides[axis]: x.shape[axis] for axis in axes if x.shape[axis] > 1}, 1
+    while step and step * paired in lengths:
+        paired *= lengths[step * paired]
+    return math.prod(x.shape[axis] for axis in axes) // paired
+
+
+def _sum_in_runs(x: Array, axis: int, keepdims: Any) -> Array:
+    """For wide rows, which take several times longer to convert than to add."""
+    parts = (np.add.reduce(x[along(axis, run)], axis, keepdims=keepdims) for run in runs(x.shape[axis], RUN // 4))
+    total = next(parts).astype(DOUBLE[x.dtype])
+    for part in parts:
+        total += part
+    return total.astype(x.dtype)
+
+
+def _reduce(ufunc: np.ufunc, x: Array, axis: Any, dtype: Any, keepdims: Any) -> Array:
+    if x.size > RUN and (single := x.dtype if dtype is None else dtype) in DOUBLE:
+        axes = _axes(x, axis)
+        # It never multiplies in pairs, and converts another dtype one buffer after another.
+        in_pairs = ufunc is np.add and x.dtype == single
+        if (_in_sequence(x, axes) if in_pairs else math.prod(x.shape[axis] for axis in axes)) > RUN:
+            if in_pairs and len(axes) == 1 and x.size >= 16 * x.shape[axes[0]]:
+                return _sum_in_runs(x, axes[0], keepdims)
+            return ufunc.reduce(x, axis, DOUBLE[single], keepdims=keepdims).astype(single)
+    return ufunc.reduce(x, axis, dtype, keepdims=keepdims)
+
+
+def _double_totals(x: Spec, axis: Shape, dtype: DType) -> int:
+    terms = math.prod(x.shape[position] for position in axis)
+    return 2 * x.size // terms * DOUBLE[dtype].itemsize if terms > RUN and dtype in DOUBLE else 0
+
+
+@allocates(_double_totals)
 def sum(x: Array, axis: Any = None, dtype: Any = None, keepdims: Any = False) -> Array:
-    return np.add.reduce(x, axis, dtype, keepdims=keepdims)
+    return _reduce(np.add, x, axis, dtype, keepdims)
+
+
+@allocates(_double_totals)
+def prod(x: Array, axis: Any = None, dtype: Any = None, keepdims: Any = False) -> Array:
+    return _reduce(np.multiply, x, axis, dtype, keepdims)
+
+
+@allocates(_double_totals)
+def mean(x: Array, axis: Any = None, dtype: Any = None, keepdims: Any = False) -> Array:
+    """For an inexact dtype."""
+    total = sum(x, axis, dtype, keepdims)
+    total /= x.size // (total.size or 1)
+    return total
 
 
 def max(x: Array, axis: Any = None, keepdims: Any = False) -> Array:

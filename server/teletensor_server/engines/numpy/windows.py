@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from teletensor_protocol.ops.convolution import Window
 from teletensor_server.engines.base import Array
+from teletensor_server.engines.summation import runs
 
 _BLOCK = 2**19
 """The elements to unfold at one time: enough for a large matrix product, and few enough to stay in the cache."""
@@ -21,8 +22,7 @@ def examples_per_block(channels: int, window: Window) -> int:
 
 
 def blocks(examples: int, channels: int, window: Window) -> Iterator[slice]:
-    step = examples_per_block(channels, window)
-    return (slice(start, start + step) for start in range(0, examples, step))
+    return runs(examples, examples_per_block(channels, window))
 
 
 def _inside(padded: Array, window: Window) -> Array:

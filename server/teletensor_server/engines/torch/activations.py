@@ -3,8 +3,9 @@
 import torch
 
 from teletensor_server.engines.base import Array
+from teletensor_server.engines.torch.storage import is_long_sum
 
-__all__ = ["gelu", "gelu_gradient", "relu", "relu_gradient"]
+__all__ = ["gelu", "gelu_gradient", "log_softmax", "relu", "relu_gradient", "softmax"]
 
 
 def relu(x: Array) -> Array:
@@ -25,3 +26,16 @@ def gelu(x: Array, approximate: bool) -> Array:
 def gelu_gradient(g: Array, x: Array, approximate: bool) -> Array:
     g, x = torch.broadcast_tensors(g, x)
     return torch.ops.aten.gelu_backward.default(g, x, approximate="tanh" if approximate else "none")
+
+
+def softmax(x: Array, axis: int) -> Array:
+    result = x.softmax(axis)
+    # `sum` is accurate, and so shows the error of the divisor.
+    return result.div_(result.sum(axis, keepdim=True)) if x.ndim and is_long_sum(x, x.shape[axis]) else result
+
+
+def log_softmax(x: Array, axis: int) -> Array:
+    result = x.log_softmax(axis)
+    if x.ndim and is_long_sum(x, x.shape[axis]):
+        result -= result.exp().sum(axis, keepdim=True).log_()
+    return result

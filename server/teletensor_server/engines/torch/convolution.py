@@ -10,6 +10,8 @@ from teletensor_protocol.ops.convolution import Window
 from teletensor_protocol.spec import Shape
 from teletensor_server.engines.base import Array
 from teletensor_server.engines.scratch import allocates
+from teletensor_server.engines.summation import LONG_RUN, runs
+from teletensor_server.engines.torch.storage import is_long_sum
 
 __all__ = [
     "avg_pool2d",
@@ -43,7 +45,7 @@ def _reordering(images: Shape, weight: Shape, window: Window, dtype: DType) -> i
     if dtype == FLOAT64 or window.leaps:
         return 8 * (examples * unfolded + 3 * outputs * filters + 2 * (inputs * channels + math.prod(weight)))
     reordered = inputs * (2 * channels + -channels % 16) + outputs * (2 * filters + -filters % 16)
-    return (reordered + unfolded + 2 * math.prod(weight)) * dtype.itemsize
+    return (reordered + unfolded + 7 * math.prod(weight)) * dtype.itemsize
 
 
 @allocates(_reordering)
@@ -66,7 +68,13 @@ def conv2d_input_gradient(g: Array, weight: Array, window: Window, groups: int) 
 
 @allocates(_reordering)
 def conv2d_weight_gradient(g: Array, x: Array, window: Window, groups: int) -> Array:
-    return _backward(g, x, g.new_empty((g.shape[1], x.shape[1] // groups, *window.size)), window, groups, wanted=1)
+    like, places = g.new_empty((g.shape[1], x.shape[1] // groups, *window.size)), math.prod(window.counts)
+    if not is_long_sum(g, len(g) * places):
+        return _backward(g, x, like, window, groups, wanted=1)
+    total = torch.zeros_like(like, dtype=torch.float64)
+    for run in runs(len(g), max(LONG_RUN // places, 1)):
+        total += _backward(g[run], x[run], like, window, groups, wanted=1)
+    return total
 
 
 def _maximising(window: Window) -> tuple[Any, ...]:
@@ -97,6 +105,7 @@ def _averaging(window: Window) -> tuple[Any, ...]:
 
 
 def avg_pool2d(x: Array, window: Window, count_include_pad: bool, divisor_override: int | None) -> Array:
+    x = x.double() if is_long_sum(x, math.prod(window.size)) else x
     return _aten.avg_pool2d.default(x, *_averaging(window), count_include_pad, divisor_override)
 
 

@@ -7,6 +7,8 @@ import torch
 from teletensor_protocol.spec import Spec, broadcast_shapes
 from teletensor_server.engines.base import Array
 from teletensor_server.engines.scratch import allocates
+from teletensor_server.engines.summation import DOT_RUN, LONG_RUN, partial_products, product_shape, totals_of_parts
+from teletensor_server.engines.torch.storage import is_long_sum
 
 __all__ = ["matmul"]
 
@@ -21,12 +23,15 @@ def _packed_batches(x1: Spec, x2: Spec) -> int:
 
     elements = sum(batch * math.prod(x.shape[-2:]) for x in (x1, x2) if is_copied(x))
     if x1.kind == "b":
-        elements += x1.size + x2.size + batch * math.prod(x1.shape[-2:-1] + x2.shape[1:][-1:])
-    return elements * max(x1.dtype.itemsize, 4)
+        elements += x1.size + x2.size + math.prod(product_shape(x1.shape, x2.shape))
+    return elements * max(x1.dtype.itemsize, 4) + totals_of_parts(x1, x2)
 
 
 @allocates(_packed_batches)
 def matmul(x1: Array, x2: Array) -> Array:
+    if is_long_sum(x1, x1.shape[-1]) and math.prod(product_shape(x1.shape, x2.shape)) <= x1.shape[-1]:
+        parts = partial_products(torch.matmul, x1, x2, DOT_RUN if x1.stride() == x2.stride() == (1,) else LONG_RUN)
+        return sum(parts, next(parts).to(torch.promote_types(x1.dtype, torch.float64))).to(x1.dtype)
     if x1.is_floating_point() or x1.is_complex():
         return torch.matmul(x1, x2)
     if x1.dtype == torch.bool:

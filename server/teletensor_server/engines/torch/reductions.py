@@ -1,15 +1,18 @@
 """Primitives that reduce axes. PyTorch reads an empty tuple of axes as all of them, and NumPy as none."""
 
+import builtins
+import math
 from typing import Any, TypeAlias
 
 import torch
 
 from teletensor_protocol.dtypes import DType
 from teletensor_protocol.ops.rules import reduced_shape
-from teletensor_protocol.spec import Spec, normalize_axes
+from teletensor_protocol.spec import Shape, Spec, normalize_axes
 from teletensor_server.engines.base import Array
 from teletensor_server.engines.scratch import allocates, copies, packed
-from teletensor_server.engines.torch.storage import native
+from teletensor_server.engines.summation import DOUBLE, RUN
+from teletensor_server.engines.torch.storage import dtype_of, native
 
 __all__ = ["all", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum", "max", "mean", "min", "prod", "sum"]
 
@@ -21,21 +24,48 @@ def _converted_copy(x: Spec, axis: Axes, dtype: DType) -> int:
     return x.size * dtype.itemsize * (x.dtype != dtype)
 
 
-@allocates(_converted_copy)
+def _partial_sums(x: Spec, axis: Shape, dtype: DType) -> int:
+    lengths = [x.shape[position] for position in axis]
+    staged = dtype in DOUBLE and len(axis) > 1 and math.prod(lengths) > RUN
+    return _converted_copy(x, axis, dtype) + (2 * x.size // builtins.max(lengths) * dtype.itemsize if staged else 0)
+
+
+def _first_stage(x: Array, axes: list[int]) -> list[int]:
+    """The longest axis; or the last ones, which count as one and are the quickest."""
+    last = [axis for axis in axes if x.is_contiguous() and set(range(axis, x.ndim)) <= set(axes)]
+    return builtins.max(last, *([axis] for axis in axes), key=lambda group: math.prod(map(x.size, group)))
+
+
+@allocates(_partial_sums)
 def sum(x: Array, axis: Axes = None, dtype: Any = None, keepdims: bool = False) -> Array:
     dtype = None if dtype is None else native(dtype)
-    return x[None].sum(0, dtype=dtype) if axis == () else x.sum(axis, keepdim=keepdims, dtype=dtype)
+    if axis == ():
+        return x[None].sum(0, dtype=dtype)
+    if x.numel() > RUN and not isinstance(axis, int) and dtype_of(x) in DOUBLE and x.is_cpu:
+        axes = sorted(normalize_axes(axis, x.ndim))
+        is_one_axis = len(axes) == 1 or (x.is_contiguous() and axes[-1] - axes[0] == len(axes) - 1)
+        if not is_one_axis and math.prod(x.shape[position] for position in axes) > RUN:
+            # PyTorch adds in a cascade along one axis, but in sequence along the others.
+            return sum(x.sum(_first_stage(x, axes), keepdim=True, dtype=dtype), axis, dtype, keepdims)
+    return x.sum(axis, keepdim=keepdims, dtype=dtype)
 
 
-@allocates(lambda x, axis, dtype: 2 * x.size * dtype.itemsize)
+def _partial_products(x: Spec, axis: Shape, dtype: DType) -> int:
+    is_long = math.prod(x.shape[position] for position in axis) > RUN
+    return 2 * x.size * (DOUBLE.get(dtype, dtype) if is_long else dtype).itemsize
+
+
+@allocates(_partial_products)
 def prod(x: Array, axis: Axes = None, dtype: Any = None, keepdims: bool = False) -> Array:
-    dtype = None if dtype is None else native(dtype)
     axes = normalize_axes((axis,) if isinstance(axis, int) else axis, x.ndim)
+    wanted = working = x.dtype if dtype is None else native(dtype)
+    if math.prod(x.shape[position] for position in axes) > RUN and wanted in (torch.float32, torch.complex64):
+        working = torch.promote_types(wanted, torch.float64)
     # PyTorch multiplies along one axis at a time.
     product = x[None]
     for position in axes or (-1,):
-        product = product.prod(position + 1, keepdim=True, dtype=dtype)
-    return product.reshape(reduced_shape(x.shape, axes, keepdims))
+        product = product.prod(position + 1, keepdim=True, dtype=working)
+    return product.reshape(reduced_shape(x.shape, axes, keepdims)).to(wanted)
 
 
 def cumsum(x: Array, axis: int | None = None, dtype: Any = None) -> Array:
@@ -53,10 +83,10 @@ def count_nonzero(x: Array) -> Array:
     return x.count_nonzero()
 
 
-@allocates(_converted_copy)
+@allocates(_partial_sums)
 def mean(x: Array, axis: Axes = None, dtype: Any = None, keepdims: bool = False) -> Array:
-    dtype = None if dtype is None else native(dtype)
-    return x[None].mean(0, dtype=dtype) if axis == () else x.mean(axis, keepdim=keepdims, dtype=dtype)
+    total = sum(x, axis, dtype, keepdims)
+    return total.div_(x.numel() // (total.numel() or 1))
 
 
 def max(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:

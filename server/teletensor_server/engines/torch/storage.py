@@ -8,8 +8,9 @@ from teletensor_protocol import dtypes
 from teletensor_protocol.dtypes import DType
 from teletensor_server.engines.base import Array
 from teletensor_server.engines.scratch import allocates
+from teletensor_server.engines.summation import DOUBLE, LONG_RUN
 
-__all__ = ["add_at", "astype", "copy", "copyto", "dtype_of", "set_at"]
+__all__ = ["add_at", "astype", "copy", "copyto", "dtype_of", "is_long_sum", "set_at"]
 
 # PyTorch stores the wider unsigned dtypes, but has almost no kernels for them.
 NATIVE = {dtype: getattr(torch, dtype.name) for dtype in dtypes.ALL if dtype not in dtypes.UNSIGNED[1:]}
@@ -18,6 +19,11 @@ _NUMPY = {own: dtype for dtype, own in NATIVE.items()}
 
 def native(dtype: Any) -> Any:
     return dtype if isinstance(dtype, torch.dtype) else NATIVE[dtypes.canonical(dtype)]
+
+
+def is_long_sum(x: Array, terms: int) -> bool:
+    """Whether one of PyTorch's kernels for the host, which add in sequence, would lose digits."""
+    return terms > LONG_RUN and x.is_cpu and dtype_of(x) in DOUBLE
 
 
 def dtype_of(x: Array) -> DType:

@@ -11,6 +11,7 @@ from teletensor_protocol.ops import reductions as ops
 from teletensor_protocol.ops.rules import reduced_shape
 from teletensor_protocol.spec import Shape
 from teletensor_server.engines.base import Array
+from teletensor_server.engines.numpy import reductions
 from teletensor_server.runtime.fusion.blocks import Blocks
 
 _COMBINE: dict[Op, np.ufunc] = {
@@ -58,7 +59,8 @@ class Reduction:
         return -np.inf if self._combine is np.maximum else np.inf
 
     def take(self, block: Array, index: tuple[slice, ...], strip: int) -> None:
-        part = self._combine.reduce(block, self._axes, self._dtype, keepdims=True)
+        reduce = reductions.sum if self._combine is np.add else self._combine.reduce
+        part = reduce(block, self._axes, self._dtype, keepdims=True)
         place = tuple(slice(None) if axis in self._axes else cut for axis, cut in enumerate(index))
         if self._totals is None:
             self._write(place, part)
