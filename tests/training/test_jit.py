@@ -172,7 +172,8 @@ def test_temporaries_are_freed_at_their_last_use_and_the_program_with_its_functi
             return server.stub.GetServerInfo(GetServerInfoRequest()).devices[0].memory_used_bytes
 
         x = tt.zeros(2**20)
-        chain(x).item()  # The signatures of its ops are charged too, and stay.
+        for _ in range(2):  # The signatures of its ops are charged too, in full from their second batch on, and stay.
+            chain(x).item()
         before, fn = used(), tt.jit(chain)
         assert float(fn(x)) == 100
         assert used() > before
