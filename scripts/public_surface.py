@@ -32,6 +32,7 @@ def _python(title: str, thing: Any) -> Iterator[str]:
         bases = [base for base in thing.__mro__ if "teletensor" in base.__module__]
         members = {name for base in (bases[: bases.index(tt.nn.Module)] if is_layer else bases) for name in vars(base)}
         members.discard("__annotate_func__")  # Python's own, from 3.14 on.
+        members -= {"__setattr__", "__setstate__"} if thing is not tt.nn.Module else set()
         for name in members | set(getattr(thing, "__dataclass_fields__", ())):
             member = getattr(thing, name, None)
             made_by_users = name == "__init__" and thing not in (tt.Device, tt.Session, tt.Stats, tt.Tensor)

@@ -94,6 +94,7 @@ class _Methods:
     __setitem__ = indexing.setitem
     __repr__ = printing.to_repr
     __str__ = printing.to_str
+    _download = host_data.download
     numpy = host_data.to_host
     to_proto = files.to_proto
 

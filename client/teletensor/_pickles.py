@@ -5,6 +5,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from teletensor._interop import dlpack, formats
+from teletensor._nn import state_dicts
 from teletensor._ops import decompositions, indexers, inspection, linalg, sorting
 from teletensor._transforms import profile
 
@@ -14,7 +15,7 @@ _UNLISTED = {
         *(decompositions.EigResult, decompositions.QRResult, decompositions.SVDResult, linalg.SlogdetResult),
         *(sorting.UniqueAllResult, sorting.UniqueCountsResult, sorting.UniqueInverseResult, indexers.Indexer),
         *(inspection.FloatInfo, inspection.IntegerInfo, inspection.NamespaceInfo, profile.OpTime, profile.Profile),
-        *(dlpack.CannotShare, formats._MissingFile),
+        *(dlpack.CannotShare, formats._MissingFile, state_dicts.IncompatibleKeys),
     )
 }
 """Classes of what public functions return or raise, which have no public name."""

@@ -1,7 +1,8 @@
 """Indexes as text, and what they select.
 
 An index is written as in Python, with `$k` for operand k: `0, ::-1, None, ..., $1`. The SDK also writes a
-slice as `$k#count:step`, whose start is operand k, so that a slice that moves keeps its signature.
+slice as `$k#count:step`, whose start is operand k, so that a slice that moves keeps its signature. It writes
+`int($k)` for a 0-d tensor that is to act as an integer, and so gives a view where `$k` would give a copy.
 """
 
 import re
@@ -18,10 +19,7 @@ from teletensor_protocol.spec import Shape, Spec, broadcast_shapes
 class _Operand(NamedTuple):
     position: int
     spec: Spec
-
-    @property
-    def is_integer(self) -> bool:
-        return self.spec.kind in "iu" and (self.spec.number or self.spec.weak)
+    is_integer: bool
 
 
 class _Window(NamedTuple):
@@ -140,13 +138,16 @@ def _parse_item(word: str, operands: Sequence[Spec | None], first: int) -> _Item
         if item.step == 0:
             raise InvalidArgument("a slice's step cannot be zero")
         return item
-    if not (match := _OPERAND.fullmatch(word)):
+    as_integer = word.startswith("int(") and word.endswith(")")
+    if not (match := _OPERAND.fullmatch(word[4:-1] if as_integer else word)):
         raise InvalidArgument(f"{quote(word)} in the index is not an integer, a slice, None, ... or $k")
     position = int(match[1])
     if not first <= position < len(operands) or (spec := operands[position]) is None:
         raise InvalidArgument(f"the index uses ${position}, but that is not one of the inputs for it")
+    if as_integer and (spec.shape or spec.kind not in "iu"):
+        raise InvalidArgument(f"{word} needs one integer, not {spec}")
     if match[2] is None:
-        return _Operand(position, spec)
+        return _Operand(position, spec, as_integer or (spec.kind in "iu" and (spec.number or spec.weak)))
     if spec.shape or spec.kind not in "iu" or not int(match[2]) or not int(match[3]):
         raise InvalidArgument(f"the slice {word} needs one integer to start at, a count and a step")
     return _Window(position, int(match[2]), int(match[3]))

@@ -192,3 +192,52 @@ def test_a_write_after_assign_counts_under_grad_too(cpu):
         return tt.make_loop(describe)[0]
 
     assert float(tt.value_and_grad(fn)(2.0)[0]) == float(fn(tt.asarray(2.0)))
+
+
+def doubled_thrice(first):
+    def describe(loop):
+        x = loop.add_input(first(loop), has_assign=True)
+        loop.assign(x, 2 * x)
+        loop.set_loop_condition(loop.get_counter_var() < 3)
+        loop.add_output(x, "last")
+
+    return tt.make_loop(describe)[0]
+
+
+def written(w):
+    x = tt.zeros(2)
+    x[1:] = 1.5
+    return x.sum()
+
+
+FIRST_VALUES = {
+    "scalar": (lambda w: tt.scalar(1.5), 0),
+    "creation": (lambda w: tt.ones(()) * 1.5, 0),
+    "written": (written, 0),
+    "from outside": (lambda w: (w * w)[0] / 6, 8),
+    "a view": (lambda w: w[1], 0),
+    "stopped": (lambda w: tt.stop_gradient(w)[0] / 2, 0),
+}
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tt.jit], ids=["plain", "jit"])
+@pytest.mark.parametrize(("first", "slope"), FIRST_VALUES.values(), ids=FIRST_VALUES)
+def test_a_first_value_may_be_made_inside_the_description(session, first, slope, wrap):
+    value, gradient = wrap(tt.value_and_grad(lambda w: doubled_thrice(lambda _: first(w))))(tt.asarray([3, 1.5]))
+    assert (float(value), float(gradient[0])) == (12, slope)
+
+
+def test_a_first_value_is_computed_once(cpu):
+    with tt.profile() as profile:
+        doubled_thrice(lambda _: tt.exp(tt.zeros(())))
+    assert profile.ops["exp"].calls == 1
+
+
+def test_a_first_value_that_cannot_come_before_the_loop_is_refused(cpu):
+    outside = tt.zeros(())
+    with pytest.raises(ValueError, match="depends on a state or on the counter"):
+        doubled_thrice(lambda loop: loop.get_counter_var() + 1)
+    with pytest.raises(ValueError, match="write to a tensor from outside"):
+        doubled_thrice(lambda _: tt.add(outside, 1, out=outside) + 1)
+    with pytest.raises(ValueError, match="stop_gradient"):
+        tt.grad(lambda w: doubled_thrice(lambda _: w * tt.stop_gradient(w)))(1.0)

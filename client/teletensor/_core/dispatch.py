@@ -26,6 +26,7 @@ from teletensor_protocol.v1.tensor_pb2 import IntList
 _cached = cache.get
 _new = object.__new__
 _site = sites.current
+_differentiating = tracing.differentiating
 _thread = tracing.thread
 
 
@@ -93,6 +94,9 @@ def issue(routine: Routine, inputs: Sequence[Any], words: list[Any]) -> Sequence
         for tracer in reversed(tracers):
             if (others := tracer.intercept(routine, inputs)) is not None:
                 return others
+    elif _differentiating:
+        for tracer in _differentiating.copy():
+            tracer.miss(inputs)
     results, head = [], [routine.id, _site(3)]
     for kind, viewed in routine.results:
         # `Tensor._of(Handle.new(...))`, whose four calls would take a fifth of a small op's time.

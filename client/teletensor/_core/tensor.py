@@ -28,10 +28,12 @@ _new = object.__new__
 class Tensor:
     """A handle to a tensor on a server. Its shape and dtype are known at once; only reading values waits."""
 
-    __slots__ = ("__weakref__", "_handle")
+    __slots__ = ("__weakref__", "_handle", "_module")
     __array_priority__ = 100
     __hash__ = None  # type: ignore[assignment]
     _handle: Handle
+    _module: Any
+    """Of a parameter alone: a weak reference to the module that has last taken it or listed it."""
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise InvalidType("make a tensor with teletensor.asarray, or another creation function")
@@ -96,6 +98,9 @@ class Tensor:
     def numpy(self) -> HostArray:
         """Download the values, into a writable array of the caller's own."""
 
+    def _download(self) -> HostArray:
+        """`numpy()` for a use that has no gradient anyway, such as a test or a text."""
+
     def item(self) -> Any:
         """The one element, as a Python number."""
         if self.size != 1:
@@ -116,12 +121,12 @@ class Tensor:
     def _number(self, kinds: str, wanted: str) -> Any:
         if self.shape or dtypes.kind(self.dtype) not in kinds:
             raise InvalidType(f"a tensor of {self._handle.kind.spec} cannot be converted to {wanted}")
-        return self.item()
+        return (self.numpy() if wanted in ("float", "complex") else self._download()).item()
 
     def __bool__(self) -> bool:
         if self.size != 1:
             raise InvalidArgument(f"the truth of a tensor of shape {self.shape} is ambiguous; use any() or all()")
-        return bool(self.item())
+        return bool(self._download().item())
 
     def __int__(self) -> int:
         return int(self._number("biuf", "int"))

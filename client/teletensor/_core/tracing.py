@@ -39,6 +39,9 @@ class Tracer:
         """Whether a gradient may be asked to flow into `x`."""
         return False
 
+    def miss(self, inputs: Sequence[Any]) -> None:
+        """Called, if it is `differentiating`, before a call that it will not see."""
+
     def follow(self, name: str, backward: Backward, inputs: Sequence[Any], outputs: Sequence[Tensor]) -> None:
         """Told of a step that is no op, such as a move between devices. `backward` gets no values of either side."""
 
@@ -52,6 +55,8 @@ class _Thread(threading.local):
 
 
 thread = _Thread()
+differentiating: list[Tracer] = []
+"""The tapes of all threads, while their functions run."""
 
 
 @contextmanager

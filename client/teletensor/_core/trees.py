@@ -3,7 +3,7 @@
 import dataclasses
 from abc import ABC, abstractmethod
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import ExitStack, suppress
 from functools import cache, partial
 from typing import Any, TypeAlias
@@ -40,6 +40,46 @@ def flatten(tree: Any, whole: Callable[[Any], bool] = lambda _: False) -> tuple[
     return optree.tree_flatten(tree, is_leaf, none_is_leaf=True, namespace=_NAMESPACE)
 
 
+def is_hashable(x: object) -> bool:
+    """Such a dataclass is a set of options. One that holds tensors has no hash."""
+    try:
+        hash(x)
+    except TypeError:
+        return False
+    return True
+
+
+def containers(tree: Any, skip: Container[int] = ()) -> list[Any]:
+    """Those that can change, outermost first, but for any whose address is in `skip` and those inside them."""
+    found = []
+
+    def is_leaf(x: Any) -> bool:
+        if id(x) in skip or (_learn(type(x)) and (is_hashable(x) or isinstance(x, Parameterized))):  # type: ignore[arg-type]
+            return True
+        if isinstance(x, dict | list | deque) or dataclasses.is_dataclass(type(x)):
+            found.append(x)
+        return False
+
+    optree.tree_flatten(tree, is_leaf, namespace=_NAMESPACE)
+    return found
+
+
+def items(container: Any) -> dict[Any, Any]:
+    if isinstance(container, dict | list | deque):
+        return dict(container.items() if isinstance(container, dict) else enumerate(container))
+    fields = {field.name: getattr(container, field.name) for field in dataclasses.fields(container)}
+    return fields | getattr(container, "__dict__", {})
+
+
+def put(container: Any, key: Any, value: Any) -> None:
+    if isinstance(container, list | deque) and key == len(container):
+        container.append(value)
+    elif isinstance(container, dict | list | deque):
+        container[key] = value
+    else:
+        setattr(container, key, value)
+
+
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     leaves, structure = flatten(tree)
     return structure.unflatten(map(function, leaves))
@@ -63,20 +103,17 @@ def _learn(kind: type[Any]) -> bool:
         return False
     with suppress(ValueError):  # Another thread has just done the same.
         if issubclass(kind, dict):
-            register(_items, partial(_mapping, kind))
+            register(_children, partial(_mapping, kind))
         elif issubclass(kind, list | tuple):
-            register(lambda x: (tuple(x), None), lambda _, items: kind(items))
+            register(lambda x: (tuple(x), None), lambda _, values: kind(values))
         elif dataclasses.is_dataclass(kind) and not issubclass(kind, Parameterized):
-            register(_attributes, partial(_instance, kind))
+            register(_children, partial(_instance, kind))
     return dataclasses.is_dataclass(kind)
 
 
-def _items(x: Any) -> tuple[Any, Any, Any]:
-    return tuple(x.values()), tuple(x), tuple(x)
-
-
-def _attributes(x: Any) -> tuple[Any, Any, Any]:
-    return _items({field.name: getattr(x, field.name) for field in dataclasses.fields(x)} | getattr(x, "__dict__", {}))
+def _children(x: Any) -> tuple[Any, Any, Any]:
+    found = items(x)
+    return tuple(found.values()), tuple(found), tuple(found)
 
 
 # Neither calls a constructor, whose arguments may be anything, and whose checks are not meant for gradients.

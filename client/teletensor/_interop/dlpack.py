@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from teletensor._core import tracing
+from teletensor._core.host_data import is_torch
 from teletensor._core.tensor import DLPACK_HOST, DeviceLike, Tensor
 from teletensor._ops import asarray
 from teletensor_protocol import dtypes
@@ -54,6 +55,8 @@ def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = Non
     if not hasattr(x, "__dlpack__"):
         raise InvalidType(f"from_dlpack: expected an array with __dlpack__, not {quote(type(x))}")
     refuse_sharing(copy)
+    if is_torch(x) or isinstance(x, np.ndarray):  # NumPy's DLPack knows neither bfloat16 nor masks.
+        return asarray(x, device=device)
     try:
         array = np.from_dlpack(x, device="cpu")
     except (BufferError, RuntimeError) as error:

@@ -1,5 +1,6 @@
 """Host arrays to and from TensorProto messages and the four file formats. Nothing here needs a server."""
 
+import json
 import os
 import secrets
 import shutil
@@ -9,11 +10,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
+import ml_dtypes
 import numpy as np
 import safetensors.numpy
 from google.protobuf.message import DecodeError, EncodeError, Message
 from numpy.lib import format as npy
 
+from teletensor._core.host_data import needs_conversion
 from teletensor_protocol import codec, dtypes
 from teletensor_protocol.codec import HostArray
 from teletensor_protocol.dtypes import DType
@@ -34,6 +37,14 @@ Contents: TypeAlias = HostArray | dict[str, HostArray]
 # A format that holds named tensors keeps a lone one under NumPy's name for it, and a note that it is no dict.
 _LONE_NAME = "arr_0"
 _LONE_NOTE = "one tensor"
+
+_FLOAT8 = {
+    "F8_E4M3": ml_dtypes.float8_e4m3fn,
+    "F8_E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
+    "F8_E5M2": ml_dtypes.float8_e5m2,
+    "F8_E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
+    "F8_E8M0": ml_dtypes.float8_e8m0fnu,
+}
 
 _PROTOBUF_LIMIT = "a TensorProto must be under 2 GiB; use .npy or .safetensors"
 
@@ -77,8 +88,15 @@ def from_message(message: object) -> HostArray:
         raise InvalidArgument("the bytes are not a serialized TensorProto") from None
 
 
-def read(path: FilePath) -> Contents:
-    """What the file holds. The arrays may be read-only, and in any layout or byte order."""
+def holds_numbers(array: HostArray) -> bool:
+    return dtypes.kind(array.dtype) in "biufc" or needs_conversion(array.dtype)
+
+
+def read(path: FilePath, *, converts: bool = False, keeps_others: bool = False) -> Contents:
+    """What the file holds. The arrays may be read-only, and in any layout or byte order.
+
+    The flags say that the caller can do with numbers of any dtype, and with entries that hold no numbers.
+    """
     path, kind = _identify(path)
     with _os_errors("read", path):
         path.open("rb").close()  # So that the system's own complaint is not taken for damage.
@@ -88,9 +106,12 @@ def read(path: FilePath) -> Contents:
         raise OutOfMemory(f"cannot read {quote(str(path))}: {error}") from None
     except Exception as error:  # Each library has errors of its own for bytes that it cannot parse.
         raise InvalidArgument(f"{quote(str(path))} is not a valid {path.suffix} file of tensors: {error}") from None
-    for array in contents.values() if isinstance(contents, dict) else [contents]:
-        if array.dtype.name not in {dtype.name for dtype in dtypes.ALL}:
-            raise InvalidType(f"{quote(str(path))} holds {quote(str(array.dtype))}, which is not a tensor's dtype")
+    for name, array in contents.items() if isinstance(contents, dict) else [(None, contents)]:
+        what = f"{quote(str(path))} holds {quote(str(array.dtype))}{'' if name is None else f' in {quote(name)}'}"
+        if needs_conversion(array.dtype) and not converts:
+            raise InvalidType(f"{what}, which is not a tensor's dtype; convert it with load(path, dtype=...)")
+        if not holds_numbers(array) and (name is None or not keeps_others):
+            raise InvalidType(f"{what}, which is not a tensor's dtype")
     return contents
 
 
@@ -100,6 +121,8 @@ def write(path: FilePath, sources: Sources) -> None:
     if isinstance(sources, dict):
         _check_names(path.suffix, kind, sources)
     for source in sources.values() if isinstance(sources, dict) else [sources]:
+        if source.dtype not in dtypes.ALL and not (isinstance(sources, dict) and kind is _FORMATS[".npz"]):
+            raise InvalidType(f"{quote(str(source.dtype))} is not a tensor's dtype; only a dict in an .npz may have it")
         if source.dtype in kind.lacks:
             others = " or ".join(suffix for suffix, other in _FORMATS.items() if source.dtype not in other.lacks)
             raise InvalidType(f"a {path.suffix} file cannot hold {source.dtype}; use {others}")
@@ -174,7 +197,11 @@ def _read_npz(path: Path) -> Contents:
     with zipfile.ZipFile(path) as archive:
         for member in archive.infolist():
             with archive.open(member) as file:
-                arrays[member.filename.removesuffix(".npy")] = npy.read_array(file, allow_pickle=False)
+                name = member.filename.removesuffix(".npy")
+                try:
+                    arrays[name] = npy.read_array(file, allow_pickle=False)
+                except ValueError as error:
+                    raise ValueError(f"the entry {quote(name)}: {error}") from None
         return arrays[_LONE_NAME] if archive.comment == _LONE_NOTE.encode() else arrays
 
 
@@ -189,8 +216,21 @@ def _write_npz(path: Path, sources: Sources) -> None:
 
 def _read_safetensors(path: Path) -> Contents:
     with safetensors.safe_open(path, "np") as file:
-        arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
+        kinds = {name: file.get_slice(name).get_dtype() for name in file.offset_keys()}
+        float8 = _read_float8(path) if _FLOAT8.keys() & kinds.values() else {}
+        arrays = {name: float8[name] if name in float8 else file.get_tensor(name) for name in kinds}
         return arrays[_LONE_NAME] if file.metadata() == {"teletensor": _LONE_NOTE} else arrays
+
+
+def _read_float8(path: Path) -> dict[str, HostArray]:
+    """The library has checked the header, but gives such entries only to PyTorch."""
+    data = np.memmap(path, mode="r")
+    start = 8 + int.from_bytes(data[:8], "little")
+    return {
+        name: data[start:][slice(*entry["data_offsets"])].view(_FLOAT8[entry["dtype"]]).reshape(entry["shape"])
+        for name, entry in json.loads(bytes(data[8:start])).items()
+        if name != "__metadata__" and entry["dtype"] in _FLOAT8
+    }
 
 
 def _write_safetensors(path: Path, sources: Sources) -> None:

@@ -14,7 +14,7 @@ _MAX_CORNER_ELEMENTS = 20_000
 
 
 def to_str(self: Tensor) -> str:
-    return _text(self, separator=" ") if self.shape else str(self.numpy())
+    return _text(self, separator=" ") if self.shape else str(self._download())
 
 
 def to_repr(self: Tensor) -> str:

@@ -1,5 +1,6 @@
 """`Module`, the base of all layers, and `Sequential`."""
 
+import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
@@ -33,13 +34,21 @@ class Module(Parameterized):
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
-        for path, x in _members(name, value):
-            if type(x) is Tensor and path not in self._buffers and dtypes.kind(x.dtype) == "f":
-                x._handle.mark_parameter()
+        self._adopt(name, value)
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
         for name, value in attributes.items():
-            setattr(self, name, value)
+            self._adopt(name, value)
+
+    def _adopt(self, name: str, value: Any) -> None:
+        for path, x in _members(name, value):
+            if type(x) is Tensor and path not in self._buffers and dtypes.kind(x.dtype) == "f":
+                self._mark(x)
+
+    def _mark(self, parameter: Tensor) -> None:
+        parameter._handle.mark_parameter()
+        parameter._module = weakref.ref(self)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """What a call of the module computes."""
@@ -59,16 +68,20 @@ class Module(Parameterized):
         first = {id(x): (name, x) for name, x, trained in reversed(list(self._tensors())) if trained}
         named = dict(reversed(first.values()))
         for x in named.values():
-            x._handle.mark_parameter()
+            self._mark(x)
         return named
 
     def state_dict(self) -> dict[str, Tensor]:
         """Copies of the parameters and buffers, by dotted name. `teletensor.save` takes it."""
         return state_dicts.snapshot({name: x for name, x, _ in self._tensors()})
 
-    def load_state_dict(self, d: Mapping[str, Any]) -> None:
-        """Overwrite the parameters and buffers with tensors or host arrays of the same names and shapes."""
-        state_dicts.restore({name: x for name, x, _ in self._tensors()}, d)
+    def load_state_dict(self, d: Mapping[str, Any], strict: bool = True) -> state_dicts.IncompatibleKeys:
+        """Overwrite the parameters and buffers with tensors or host arrays of the same names and shapes.
+
+        Tied weights need only one of their names. Without `strict`, other names may be missing or unexpected too,
+        and are returned as `missing_keys` and `unexpected_keys`.
+        """
+        return state_dicts.restore({name: x for name, x, _ in self._tensors()}, d, strict=strict)
 
     def train(self, mode: bool = True) -> Self:
         """Set `training` here and in every part."""

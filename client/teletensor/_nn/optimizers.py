@@ -1,8 +1,9 @@
 """Optimizers, with PyTorch's equations. All that changes from step to step is held on the server."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Real
+from types import MappingProxyType
 from typing import Any
 
 import teletensor._ops as xp
@@ -34,7 +35,31 @@ def _by_name(tensors: Any) -> dict[str, Any]:
     raise InvalidType(f"expected a dict or a list of tensors, such as model.parameters(), not {quote(type(tensors))}")
 
 
+def _betas(name: str, pair: Any) -> tuple[float, float]:
+    if not hasattr(pair, "__len__") or len(pair) != 2:
+        raise InvalidArgument(f"{name} must be a pair of numbers, not {quote(pair)}")
+    return _setting(f"{name}[0]", pair[0], below=1), _setting(f"{name}[1]", pair[1], below=1)
+
+
+def _option(name: str, check: Callable[[str, Any], Any] = _setting) -> Any:
+    """An argument of the constructor, as an attribute. A jitted step records again when it changes."""
+
+    def read(self: "_Optimizer") -> Any:
+        tracing.depend_on(self, "_options")
+        return self._options[name]
+
+    def write(self: "_Optimizer", value: Any) -> None:
+        self._options = {**self._options, name: check(name, value)}
+        if hasattr(self, "_devices"):
+            self._follow_parameters()  # Momentum needs state.
+
+    return property(read, write)
+
+
 class _Optimizer(ABC):
+    _options: Mapping[str, Any] = MappingProxyType({})
+    weight_decay = _option("weight_decay")
+
     def __init__(self, params: Any, lr: float) -> None:
         self._parameters: dict[str, Tensor] = _by_name(params)
         floats = [type(x) is Tensor and dtypes.kind(x.dtype) == "f" for x in self._parameters.values()]
@@ -43,8 +68,16 @@ class _Optimizer(ABC):
         self._known_rate: float | None = _setting("lr", lr)
         self._rate_follows_program = False
         self._rates: dict[Device, Tensor] = {}
-        self._state = {name: self._first_state(x) for name, x in self._parameters.items()}
+        self._state: dict[str, dict[str, Tensor]] = {name: {} for name in self._parameters}
+        self._modules = {name: x._module for name, x in self._parameters.items() if hasattr(x, "_module")}
         self._follow_parameters()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "params" and "_parameters" in vars(self):
+            given = _by_name(value)
+            if list(map(id, given.values())) != list(map(id, self._parameters.values())):
+                raise InvalidArgument("an optimizer's parameters cannot be changed; make a new optimizer")
+        super().__setattr__(name, value)
 
     @abstractmethod
     def _first_state(self, parameter: Tensor) -> dict[str, Tensor]: ...
@@ -61,7 +94,8 @@ class _Optimizer(ABC):
                 device = parameter.device
                 if device not in rates:
                     rates[device] = xp.asarray(self._rates.get(device, rate), dtypes.FLOAT64, device=device)
-                self._state[name] = {key: x.to_device(device) for key, x in self._state[name].items()}
+                held = self._state[name] or self._first_state(parameter)
+                self._state[name] = {key: x.to_device(device) for key, x in held.items()}
             self._rates = rates
         self._devices = [x.device for x in self._parameters.values()]
 
@@ -83,7 +117,8 @@ class _Optimizer(ABC):
     def step(self, grads: Any) -> None:
         """Update the parameters in place, from gradients that are keyed as they are."""
         gradients = _by_name(grads)
-        state_dicts.require_keys("step", self._parameters, gradients)
+        self._refuse_replaced()
+        state_dicts.compare_keys("step", self._parameters, gradients, strict=True)
         for name, x in self._parameters.items():
             g = gradients[name] = xp.asarray(gradients[name], device=x.device)
             if g.shape != x.shape:
@@ -92,6 +127,16 @@ class _Optimizer(ABC):
             self._follow_parameters()
         for name, x in self._parameters.items():
             self._update(x, gradients[name], self._rates[x.device], *self._state[name].values())
+
+    def _refuse_replaced(self) -> None:
+        modules = {id(module): module for reference in self._modules.values() if (module := reference()) is not None}
+        held = {(key, id(x)) for key, module in modules.items() for _, x, _ in module._tensors()}
+        for name, reference in self._modules.items():
+            if (module := reference()) is not None and (id(module), id(self._parameters[name])) not in held:
+                raise InvalidArgument(
+                    f"step: the model has replaced {quote(name)} since this optimizer was made, so updating it would "
+                    "have no effect; make a new optimizer, or write to the parameter in place, as in w[...] = values"
+                )
 
     def _tensors(self) -> dict[str, Tensor]:
         held = {f"{name}.{key}": x for name, tensors in self._state.items() for key, x in tensors.items()}
@@ -111,22 +156,26 @@ class _Optimizer(ABC):
 class SGD(_Optimizer):
     """Stochastic gradient descent, with momentum and weight decay."""
 
+    momentum = _option("momentum")
+
     def __init__(self, params: Any, lr: float = 1e-3, momentum: float = 0.0, *, weight_decay: float = 0.0) -> None:
-        self._momentum = _setting("momentum", momentum)
-        self._weight_decay = _setting("weight_decay", weight_decay)
+        self.momentum, self.weight_decay = momentum, weight_decay
         super().__init__(params, lr)
 
     def _first_state(self, parameter: Tensor) -> dict[str, Tensor]:
-        return {"momentum_buffer": _zeros_for(parameter)} if self._momentum else {}
+        return {"momentum_buffer": _zeros_for(parameter)} if self.momentum else {}
 
     def _update(self, parameter: Tensor, gradient: Tensor, lr: Tensor, *state: Tensor) -> None:
-        apply(ops.SGD, parameter, gradient, lr, *state, momentum=self._momentum, weight_decay=self._weight_decay)
+        velocity = state if self.momentum else ()
+        apply(ops.SGD, parameter, gradient, lr, *velocity, momentum=self.momentum, weight_decay=self.weight_decay)
 
 
 class Adam(_Optimizer):
     """Adam. Its `weight_decay` adds to the gradient."""
 
     _decoupled = False
+    betas = _option("betas", _betas)
+    eps = _option("eps")
 
     def __init__(
         self,
@@ -136,12 +185,7 @@ class Adam(_Optimizer):
         eps: float = 1e-8,
         weight_decay: float = 0.0,
     ) -> None:
-        self._options: dict[str, Any] = {
-            "beta1": _setting("betas[0]", betas[0], below=1),
-            "beta2": _setting("betas[1]", betas[1], below=1),
-            "eps": _setting("eps", eps),
-            "weight_decay": _setting("weight_decay", weight_decay),
-        }
+        self.betas, self.eps, self.weight_decay = betas, eps, weight_decay
         super().__init__(params, lr)
 
     def _first_state(self, parameter: Tensor) -> dict[str, Tensor]:
@@ -149,7 +193,8 @@ class Adam(_Optimizer):
         return {"exp_avg": _zeros_for(parameter), "exp_avg_sq": _zeros_for(parameter), "step": step}
 
     def _update(self, parameter: Tensor, gradient: Tensor, lr: Tensor, *state: Tensor) -> None:
-        apply(ops.ADAM, parameter, gradient, lr, *state, decoupled=self._decoupled, **self._options)
+        options = {"beta1": self.betas[0], "beta2": self.betas[1], "eps": self.eps, "weight_decay": self.weight_decay}
+        apply(ops.ADAM, parameter, gradient, lr, *state, decoupled=self._decoupled, **options)
 
 
 class AdamW(Adam):

@@ -5,15 +5,21 @@ from typing import Any, ClassVar
 
 import teletensor._ops as xp
 from teletensor._core.tensor import DeviceLike, Operand, Tensor
-from teletensor._nn.layers import checked_input, uniform
-from teletensor._nn.module import Module
+from teletensor._nn.layers import Layer, checked_input, fixed_device, uniform
+from teletensor._nn.settings import Fixed
 from teletensor._ops.recurrent import rnn
 from teletensor_protocol.errors import InvalidArgument, InvalidType, quote
 
 
-class _Recurrent(Module):
+class _Recurrent(Layer):
     _mode: str
     _gates: ClassVar[int]
+    bias = Fixed(lambda self: self._has_bias)
+    input_size = Fixed(lambda self: self.weight_ih_l0.shape[1])
+    hidden_size = Fixed(lambda self: self._options["hidden_size"])
+    num_layers = Fixed(lambda self: self._options["num_layers"])
+    bidirectional = Fixed(lambda self: self._options["bidirectional"])
+    device = fixed_device()
 
     def __init__(
         self,
@@ -35,7 +41,7 @@ class _Recurrent(Module):
             "bidirectional": bidirectional,
             "dropout": dropout,
         }
-        self._batch_first, self._has_bias = batch_first, bias
+        self.batch_first, self._has_bias = batch_first, bias
         self._suffixes: list[str] = []
         rows = self._gates * hidden_size
         for layer in range(num_layers):
@@ -48,6 +54,17 @@ class _Recurrent(Module):
                     setattr(self, f"{name}_{suffix}", uniform(shape, hidden_size, device))
                 self._suffixes.append(suffix)
 
+    @property
+    def dropout(self) -> Any:
+        return vars(self).get("dropout", self._options["dropout"])
+
+    @dropout.setter
+    def dropout(self, value: Any) -> None:
+        # A subclass may have a part of this name.
+        vars(self)["dropout"] = value
+        if not callable(value) and "_options" in vars(self):
+            self._options = {**self._options, "dropout": value}
+
     def _named(self, kind: str) -> list[Tensor]:
         return [getattr(self, f"{kind}_{side}_{suffix}") for suffix in self._suffixes for side in ("ih", "hh")]
 
@@ -58,13 +75,13 @@ class _Recurrent(Module):
         single = x.ndim == 2
         if single:
             x, *first = (xp.expand_dims(operand, 1) for operand in (x, *first))
-        elif self._batch_first:
+        elif self.batch_first:
             x = xp.swapaxes(x, 0, 1)
         weights = xp.concat([*matrices, *biases], axis=None)
         y, *last = rnn(x, weights, *first, mode=self._mode, training=self.training, **self._options)
         if single:
             return y[:, 0], [state[:, 0] for state in last]
-        return xp.swapaxes(y, 0, 1) if self._batch_first else y, last
+        return xp.swapaxes(y, 0, 1) if self.batch_first else y, last
 
 
 class _OneState(_Recurrent):
@@ -91,10 +108,18 @@ class RNN(_OneState):
         *,
         device: DeviceLike = None,
     ) -> None:
-        if nonlinearity not in ("tanh", "relu"):
-            raise InvalidArgument(f"RNN: nonlinearity must be 'tanh' or 'relu', not {quote(nonlinearity)}")
+        self.nonlinearity = nonlinearity
         super().__init__(input_size, hidden_size, num_layers, bias, batch_first, dropout, bidirectional, device=device)
-        self._mode = f"rnn_{nonlinearity}"
+
+    @property
+    def nonlinearity(self) -> str:
+        return self._mode.removeprefix("rnn_")
+
+    @nonlinearity.setter
+    def nonlinearity(self, name: str) -> None:
+        if name not in ("tanh", "relu"):
+            raise InvalidArgument(f"RNN: nonlinearity must be 'tanh' or 'relu', not {quote(name)}")
+        self._mode = f"rnn_{name}"
 
 
 class GRU(_OneState):

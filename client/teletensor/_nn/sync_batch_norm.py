@@ -95,9 +95,9 @@ class SyncBatchNorm(BatchNorm):
         device: DeviceLike = None,
     ) -> None:
         super().__init__(num_features, eps, momentum, affine, track_running_stats, device)
-        self._group = process_group
+        self.process_group = process_group
 
     def _normalize(self, *tensors: Any, **options: Any) -> Tensor:
-        if not self.training or (self._group is None and current_member() is None):
+        if not self.training or (self.process_group is None and current_member() is None):
             return super()._normalize(*tensors, **options)
-        return sync_batch_norm(*tensors, **options, group=self._group)
+        return sync_batch_norm(*tensors, **options, group=self.process_group)

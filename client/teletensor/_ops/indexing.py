@@ -7,7 +7,7 @@ import numpy as np
 
 import teletensor._ops as xp
 from teletensor._core.dispatch import apply
-from teletensor._core.host_data import host_array
+from teletensor._core.host_data import host_array, is_torch
 from teletensor._core.tensor import Operand, Tensor
 from teletensor._ops.gradients import Sparse, gradient
 from teletensor_protocol import dtypes
@@ -82,6 +82,9 @@ def encode_index(x: Tensor, index: Any, first: int) -> tuple[str, list[Any]]:
             else:
                 words.append(f"${first + len(operands)}#{len(steps)}:{steps.step if len(steps) > 1 else 1}")
                 operands.append(steps.start)
+        elif type(item) is Tensor and not item.shape and item.dtype.kind in "iu":
+            words.append(f"int(${first + len(operands)})")
+            operands.append(item)
         else:
             if isinstance(item, np.ndarray):
                 if axis < len(shape) and all(map(_picks_something, items)):
@@ -108,7 +111,7 @@ def index_item(x: Tensor, item: Any) -> Any:
             raise _not_an_index(item) from None
         if array.dtype.kind == "u" or (not array.size and not isinstance(item, np.ndarray)):
             array = np.minimum(array.astype(np.uint64), 2**63 - 1).astype(np.int64)
-        return array
+        return int(array) if is_torch(item) and not array.shape and array.dtype.kind == "i" else array
     if hasattr(item, "__index__"):
         return index_item(x, int(operator.index(item)))
     raise _not_an_index(item)

@@ -3,23 +3,37 @@
 from typing import Any, NoReturn
 
 import teletensor._ops as xp
-from teletensor._core.dispatch import apply
+from teletensor._core.dispatch import apply, shape_of
 from teletensor._core.tensor import Operand, Tensor
 from teletensor._core.tracing import is_tracked
 from teletensor._ops.activations import log_softmax, one_hot, softmax
 from teletensor._ops.gradients import gradient, piecewise_constant
 from teletensor_protocol import dtypes
-from teletensor_protocol.errors import InvalidArgument
+from teletensor_protocol.attributes import Int
+from teletensor_protocol.errors import InvalidArgument, InvalidType
 from teletensor_protocol.ops import losses as ops
 
 
-def cross_entropy(logits: Operand, target: Operand, *, reduction: str = "mean") -> Tensor:
+def cross_entropy(
+    logits: Operand, target: Operand, *, reduction: str = "mean", ignore_index: int | None = None
+) -> Tensor:
     """The cross entropy between `target` and the softmax of `logits`, whose last axis holds the classes.
 
     `target` holds a class index for each row, or weights in the shape of `logits`. `reduction` is `"mean"` or
-    `"sum"` over the rows, or `"none"`.
+    `"sum"` over the rows, or `"none"`. A row whose index is `ignore_index` has the loss 0, and is left out of the mean.
     """
-    return apply(ops.CROSS_ENTROPY, logits, target, reduction=reduction)
+    if ignore_index is None:
+        return apply(ops.CROSS_ENTROPY, logits, target, reduction=reduction)
+    reduction = ops.CROSS_ENTROPY.canonical({"reduction": reduction})["reduction"]
+    target = xp.asarray(target, device=logits.device if type(logits) is Tensor and type(target) is not Tensor else None)
+    if target.dtype.kind not in "iu" or target.shape == shape_of(logits):
+        raise InvalidType("cross_entropy: ignore_index needs a target of class indices")
+    counted = target != Int().canonical("cross_entropy: ignore_index", ignore_index)
+    losses = xp.where(counted, apply(ops.CROSS_ENTROPY, logits, xp.where(counted, target, 0), reduction="none"), 0)
+    if reduction == "none":
+        return losses
+    total = losses.sum(dtype=dtypes.widened(losses.dtype))
+    return (total if reduction == "sum" else total / counted.sum(dtype=total.dtype)).astype(losses.dtype, copy=False)
 
 
 def _as_weights(target: Any, scores: Tensor) -> Tensor:

@@ -62,7 +62,7 @@ def move(x: Tensor, device: Device) -> Tensor:
         device._link.send(Command(id=handle.id, site=sites.current(), move=action))
         moved = Tensor._of(handle)
     else:
-        moved = from_host(x.numpy(), None, device)
+        moved = from_host(x._download(), None, device)
     tracing.follow("to_device", lambda gs, _, xs: [move(gs[0], xs[0].device)], [x], [moved])
     return moved
 

@@ -43,7 +43,11 @@ def value_and_grad(
         for x in inputs:
             tape.track(x)
         with tracing.using(*tracing.thread.stack, tape):
-            value = fn(*arguments, **kwargs)
+            tracing.differentiating.append(tape)
+            try:
+                value = fn(*arguments, **kwargs)
+            finally:
+                tracing.differentiating.remove(tape)
         loss, start = _loss(value, has_aux), next_id()
         found = _separate(tape.gradients([loss], [xp.ones_like(loss)], inputs), start)
         gradients = structure.unflatten(found)

@@ -1,7 +1,7 @@
 """One pass of a loop: how it is recorded and run, and the pass that carries its gradient back."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Any, Self
 
 import teletensor._ops as xp
@@ -10,6 +10,7 @@ from teletensor._core.dispatch import apply, is_number, settle, spec_of
 from teletensor._core.handle import Device, Kind, Storage
 from teletensor._core.signatures import Routine
 from teletensor._core.tensor import Operand, Tensor
+from teletensor._transforms import hoisting
 from teletensor._transforms.recorder import Recorder, call
 from teletensor._transforms.tape import Tape, tapes
 from teletensor_protocol import dtypes
@@ -48,6 +49,7 @@ class Body:
         self._places: dict[int, int] = {}
         self._next: dict[int, Tensor] = {}
         self._stacked: list[Tensor] = []
+        self._repeated: set[int] = set()
         self._gradient: _Gradient | None = None
         self._no_gradient: Error = InvalidArgument(f"{name} has no gradient; use make_loop, or stop_gradient")
         if self._recorder.loop_depth > MAX_LOOP_DEPTH:
@@ -72,16 +74,24 @@ class Body:
         return known[0].device if known else session.resolve_device(None)
 
     def state(self, first: Tensor) -> Tensor:
-        if self._recorder.owns(first):
-            raise InvalidArgument(f"{self._name}: compute a state's first value before the loop, not inside it")
         with self.outside():
-            self._first.append(_own_copy(first))
+            self._first.append(_own_copy(self._hoisted(first) if self._recorder.owns(first) else first))
         x = _stand_in(self._recorder, first)
         self._places[x._handle.id] = len(self._states)
         self._states.append(Tensor._of(x._handle))
         if self._tape is not None and dtypes.is_inexact(x.dtype):
             self._tape.track(x)
         return x
+
+    def _hoisted(self, x: Tensor) -> Tensor:
+        """Issue once more, before the loop, the calls of this pass that `x` has come from."""
+        recorder, has_gradient = self._recorder, self._tape is not None and self._tape.tracks(x)
+        records = hoisting.sources(recorder.records, x)
+        self._repeated.update(map(id, records))
+        if why := hoisting.obstacle(records, x, recorder, has_gradient=has_gradient):
+            raise InvalidArgument(f"{self._name}: a state's first value {why}; compute it before the loop")
+        with nullcontext() if has_gradient else tracing.without_gradients():
+            return hoisting.repeat(records, recorder.captured)[x._handle.id]
 
     def assign(self, state: Tensor, following: Operand) -> int:
         """Returns the state's position."""
@@ -132,7 +142,9 @@ class Body:
         self._captured = list(recorder.captured.values())
         self._writes = [1 + len(self._states) + position for position in recorder.writes(self._captured)]
         kept = self._gradient.kept if self._gradient else []
-        self._program = recorder.program([*self._states, *self._captured], [again, *following, *self._stacked, *kept])
+        outputs = [again, *following, *self._stacked, *kept]
+        recorder.records = hoisting.without_unused(recorder.records, self._repeated, outputs)
+        self._program = recorder.program([*self._states, *self._captured], outputs)
 
     def run(self, start: Tensor) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
         """The last states, and the stacks."""

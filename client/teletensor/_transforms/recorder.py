@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from teletensor._core import tracing
 from teletensor._core.dispatch import apply, issue, word_of
@@ -10,6 +10,7 @@ from teletensor._core.handle import Device, Handle, Kind, Storage
 from teletensor._core.signatures import Routine, Signature
 from teletensor._core.tensor import Tensor
 from teletensor._core.tracing import Record, Tracer
+from teletensor._transforms.arithmetic import Arithmetic
 from teletensor._wire.link import Link, next_id
 from teletensor_protocol.errors import InvalidArgument, LimitExceeded
 from teletensor_protocol.limits import MAX_MESSAGE_BYTES, MAX_PROGRAM_OPS, format_size
@@ -23,6 +24,20 @@ _ESCAPED = (
     "this tensor was made while jit or a loop recorded a function, and has no values outside it; return it from "
     "the function, or update a tensor that was made before it in place"
 )
+
+
+class Name(NamedTuple):
+    id: int
+    storage: Storage
+
+
+def _name(x: Any) -> Any:
+    return Name(x._handle.id, x._handle.storage) if type(x) is Tensor else x
+
+
+def _pack(record: Record) -> bytes:
+    words = [x.id if type(x) is Name else word_of(x) for x in (*record.outputs, *record.inputs)]
+    return record.signature.pack(record.signature.id, record.site, *words)
 
 
 class Recorder(Tracer):
@@ -39,15 +54,16 @@ class Recorder(Tracer):
         """The tensors from outside that ops have used, by id. They are passed to each run."""
         self.written: set[Storage] = set()
         self.wrote_under_grad = False
-        self.dependencies: dict[tuple[int, str], tuple[object, str, object]] = (
+        self.dependencies: dict[tuple[int, str], tuple[weakref.ref[Any], str, object]] = (
             {} if outer is None else outer.dependencies
         )
         """Attributes that must keep their values for the recording to hold."""
+        self.arithmetic: Arithmetic = Arithmetic() if outer is None else outer.arithmetic
         self._own: dict[int, weakref.ref[Handle]] = {}
         self._donors: dict[int, int] = {}
         """For the result of an op that takes over its operand, the id of the tensor that first had the storage."""
-        self._records: list[Record] = []
-        """With ids in place of tensors, so that they keep none alive."""
+        self.records: list[Record] = []
+        """With a `Name` in place of each tensor, so that they keep none alive."""
 
     def placeholder(self, device: Device, spec: Spec, storage: Storage | None = None) -> Tensor:
         """A tensor that stands for an input."""
@@ -60,13 +76,15 @@ class Recorder(Tracer):
         return x._handle.id in self._own
 
     def depend_on(self, owner: object, attribute: str) -> None:
-        self.dependencies.setdefault((id(owner), attribute), (owner, attribute, getattr(owner, attribute)))
+        known = self.dependencies.get((id(owner), attribute))
+        if known is None or known[0]() is not owner:
+            self.dependencies[id(owner), attribute] = weakref.ref(owner), attribute, getattr(owner, attribute)
 
     def intercept(self, signature: Routine, inputs: Sequence[Any]) -> None:
         if isinstance(signature, Signature) and signature.plan.dynamic:
             what = f"{signature.op.name} with a result whose shape depends on the data"
             tracing.refuse_while_recording(what, "keep the shape fixed with where()")
-        if len(self._records) == MAX_PROGRAM_OPS:
+        if len(self.records) == MAX_PROGRAM_OPS:
             raise LimitExceeded(f"a recorded function has more than {MAX_PROGRAM_OPS:,} ops; loop with while_loop")
         self._join(signature.link)
 
@@ -80,10 +98,11 @@ class Recorder(Tracer):
             self.wrote_under_grad |= len(tracing.thread.stack) > 1
         for x in outputs:
             self._own[x._handle.id] = weakref.ref(x._handle)
-        words, ids = list(map(word_of, inputs)), list(map(word_of, outputs))
         if isinstance(signature, Signature) and signature.plan.donates:
-            self._donors[ids[0]] = self._donors.get(words[0], words[0])
-        self._records.append(Record(signature, words, ids, site))
+            donor = inputs[0]._handle.id
+            self._donors[outputs[0]._handle.id] = self._donors.get(donor, donor)
+        self.arithmetic.note(record)
+        self.records.append(Record(signature, list(map(_name, inputs)), list(map(_name, outputs)), site))
 
     def _join(self, link: Link) -> None:
         if self.link not in (None, link):
@@ -125,8 +144,9 @@ class Recorder(Tracer):
             pb.Slot(id=x._handle.id, layout=encode_layout(spec), device=x.device.name)
             for x, spec in zip(inputs, specs, strict=True)
         ]
-        code = b"".join(call.pack(call.id, site, *ids, *words) for call, words, ids, site in self._records)
-        message = pb.Program(inputs=slots, code=code, outputs=[x._handle.id for x in outputs])
+        message = pb.Program(
+            inputs=slots, code=b"".join(map(_pack, self.records)), outputs=[x._handle.id for x in outputs]
+        )
         if message.ByteSize() > _MAX_CODE_BYTES:
             raise LimitExceeded(f"a recorded function takes more than {format_size(_MAX_CODE_BYTES)}; use while_loop")
         kinds = [x._handle.kind for x in outputs]
@@ -140,7 +160,7 @@ class Recorder(Tracer):
         for reference in self._own.values():
             if (handle := reference()) is not None:
                 handle.kind = Kind(handle.kind.device, handle.kind.spec, _ESCAPED)
-        self._records.clear()
+        self.records.clear()
 
 
 def call(routine: Routine, operands: Sequence[Any]) -> Sequence[Tensor]:

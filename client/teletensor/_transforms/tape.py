@@ -1,5 +1,7 @@
 """The tape: the tracer that lists the steps which depend on the differentiated arguments."""
 
+import threading
+import warnings
 import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -35,6 +37,7 @@ class Tape(Tracer):
         self._outer = outer
         self.adopted: list[Tensor] = []
         self._start = next_id()
+        self._thread = threading.get_ident()
         self._tracked: set[int] = set()
         self._steps: list[Step] = []
         self._views: defaultdict[Storage, list[weakref.ref[Tensor]]] = defaultdict(list)
@@ -87,6 +90,12 @@ class Tape(Tracer):
             keep = rule.needs(inputs, wanted, outputs) if rule else ()
             name = op.op.name if isinstance(op, Keeping) else op.name
             self.add(name, partial(_by_rule, signature, outputs[count:]), inputs, outputs[:count], keep, site)
+
+    def miss(self, inputs: Sequence[Any]) -> None:
+        ids = [x._handle.id for x in inputs if type(x) is Tensor and not x._handle.is_parameter]
+        if threading.get_ident() != self._thread and self._tracked.intersection(ids):
+            message = "the gradient does not follow a tensor into another thread; compute in the function's own"
+            warnings.warn(message, stacklevel=sites.stacklevel())
 
     def follow(self, name: str, backward: Backward, inputs: Sequence[Any], outputs: Sequence[Tensor]) -> None:
         self.add(name, backward, inputs, outputs, ())

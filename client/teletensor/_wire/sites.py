@@ -3,13 +3,15 @@
 import itertools
 import os
 import sys
+from functools import cache
 from pathlib import PurePath
 from types import CodeType, FrameType
 
+from teletensor_protocol import errors
 from teletensor_protocol.errors import Error, from_reason
 from teletensor_protocol.v1.session_pb2 import Failure
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_PACKAGES = tuple(os.path.dirname(file) + os.sep for file in (os.path.dirname(__file__), errors.__file__))
 _PYTHON = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
 _OURS = 0
 
@@ -42,10 +44,10 @@ def current(skip: int = 1) -> int:
     return library
 
 
-def _owner(code: CodeType) -> int:
+@cache
+def owner(file: str) -> int:
     """1 for the user's code, -1 for a library's, and 0 for ours."""
-    file = code.co_filename
-    if file.startswith(_PACKAGE):
+    if file.startswith(_PACKAGES):
         return _OURS
     return -1 if file.startswith(_PYTHON) or {"site-packages", "dist-packages"} & set(PurePath(file).parts) else 1
 
@@ -54,7 +56,7 @@ def _enter(frame: FrameType) -> int:
     code, site = frame.f_code, next(_numbers)
     _places[site] = f"{code.co_filename}, line {frame.f_lineno}"
     _codes.append(code)
-    return _lines.setdefault((id(code), frame.f_lasti), site * _owner(code))
+    return _lines.setdefault((id(code), frame.f_lasti), site * owner(code.co_filename))
 
 
 def _join(line: int, library: int) -> int:
@@ -66,7 +68,7 @@ def _join(line: int, library: int) -> int:
 def stacklevel() -> int:
     """For a warning of the function that calls this one: the level of the user's own nearest line."""
     level, frame = 1, sys._getframe(1)
-    while frame.f_back and _owner(frame.f_code) <= 0:
+    while frame.f_back and owner(frame.f_code.co_filename) <= 0:
         level, frame = level + 1, frame.f_back
     return level
 
