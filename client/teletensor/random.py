@@ -1,5 +1,5 @@
 """Random numbers, drawn on the server from the session's own generator."""
 
-from teletensor._ops.random import bernoulli, integers, normal, permutation, seed, uniform
+from teletensor._ops.random import bernoulli, get_state, integers, normal, permutation, seed, set_state, uniform
 
-__all__ = ["bernoulli", "integers", "normal", "permutation", "seed", "uniform"]
+__all__ = ["bernoulli", "get_state", "integers", "normal", "permutation", "seed", "set_state", "uniform"]

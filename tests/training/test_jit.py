@@ -1,5 +1,6 @@
 import gc
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -225,3 +226,24 @@ def test_parameters_count_after_a_recording_with_copies(cpu):
     gradient = tt.jit(tt.grad(lambda _: model(tt.ones(1, "float32")).sum()))
     gradient(model.state_dict())
     assert gradient(model.parameters())["bias"].item() == 1
+
+
+@pytest.mark.parametrize("size", [3, 2**17], ids=["small", "fused"])
+def test_cancel_stops_between_calls(session, size):
+    first, last, x, weights = tt.zeros(size), tt.zeros(size), tt.ones((300, 2, 1)), tt.ones(4)
+
+    @tt.jit
+    def step():
+        first.__iadd__(1)
+        y, _ = tt.nn.rnn(x, weights, mode="rnn_tanh", hidden_size=1)
+        last.__iadd__(y[-1, 0, 0] * 0 + 1)
+
+    for round in range(5):
+        step()
+        session.sync()
+        for _ in range(200):
+            step()
+        time.sleep(0.005 * (round + 2))
+        session.cancel()
+        assert first[0].item() == last[-1].item()
+    assert first[0].item() < 5 * 201

@@ -175,3 +175,34 @@ def test_ignore_index_is_pytorchs(session, reduction, ignored, target):
     expected.sum().backward()
     assert_same(nn.cross_entropy(floats(4, 3), target, **options), expected.detach().numpy())
     assert_same(tt.grad(lambda x: nn.cross_entropy(x, target, **options).sum())(floats(4, 3)), logits.grad.numpy())
+
+
+def test_a_run_with_dropout_resumes_bit_for_bit(server, device, tmp_path):
+    def run(resume):
+        with server.connect(device=device):
+            model = nn.Sequential(nn.Linear(2, 9), nn.Dropout(), nn.Linear(9, 1))
+            optimizer = tt.optim.Adam(model.parameters(), lr=0.1)
+            step = tt.jit(lambda x: optimizer.step(tt.grad(lambda m: (m(x + noise()) ** 2).sum())(model)))
+            if resume:
+                model.load_state_dict(tt.load(tmp_path / "model.npz"))
+                optimizer.load_state_dict(tt.load(tmp_path / "optimizer.npz"))
+                tt.random.set_state(np.load(tmp_path / "random.npy"))
+            else:
+                step(SEQUENCE)
+                tt.save(tmp_path / "model.npz", model.state_dict())
+                tt.save(tmp_path / "optimizer.npz", optimizer.state_dict())
+                tt.save(tmp_path / "random.npy", tt.random.get_state())
+            step(SEQUENCE), step(SEQUENCE)
+            return {name: x.numpy().tobytes() for name, x in model.parameters().items()}
+
+    def noise():
+        return tt.random.normal(dtype=tt.float32)  # One draw, which leaves half of a pair or of a word behind.
+
+    assert run(resume=False) == run(resume=True)
+
+
+def test_a_damaged_random_state_is_refused(session):
+    for state in (tt.random.get_state() ^ 1, tt.zeros_like(tt.random.get_state())):
+        tt.random.set_state(state)
+        with pytest.raises(ValueError, match="damaged"):
+            session.sync()

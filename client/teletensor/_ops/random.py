@@ -6,8 +6,9 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from teletensor._core.dispatch import apply
+from teletensor._core.session import resolve_device
 from teletensor._core.tensor import DeviceLike, Operand, Tensor
-from teletensor._ops.creation import ShapeLike
+from teletensor._ops.creation import ShapeLike, asarray
 from teletensor._ops.gradients import gradient
 from teletensor_protocol.dtypes import DType
 from teletensor_protocol.errors import Error, InvalidArgument
@@ -20,6 +21,16 @@ def seed(n: int | Tensor) -> None:
     if type(n) is int:
         ops.check_seed(n)
     apply(ops.SEED, n)
+
+
+def get_state(device: DeviceLike = None) -> Tensor:
+    """The state of the session's generator on a device, as a uint8 tensor that can be saved. It does not wait."""
+    return apply(ops.GET_STATE, device=device)
+
+
+def set_state(state: Operand, /, device: DeviceLike = None) -> None:
+    """Go on from what `get_state` gave, in any session, on the same kind of device."""
+    apply(ops.SET_STATE, asarray(state, device=resolve_device(device)))
 
 
 def uniform(

@@ -57,12 +57,27 @@ def _seed(n: Spec) -> Plan:
     return Plan(casts=(Pass.AS_NUMBER,))
 
 
+def _get_state() -> Plan:
+    return Plan.new((STATE_BYTES,), dtypes.UINT8)
+
+
+def _set_state(state: Spec) -> Plan:
+    if state[:2] != ((STATE_BYTES,), dtypes.UINT8):
+        raise InvalidArgument(f"a state is what get_state gives, uint8 ({STATE_BYTES},), not {state}")
+    return Plan()
+
+
+STATE_BYTES = 5120
+"""Room for any engine's generator, so that the shape is known without a wait."""
+
 BERNOULLI = Op("bernoulli", _bernoulli, "p", shape=Ints(), dtype=DataType(dtypes.FLOAT64))
 INTEGERS = Op("integers", _integers, "low high", shape=Ints(), dtype=DataType(dtypes.INT64))
 NORMAL = Op("normal", _continuous, "mean std", shape=Ints(), dtype=DataType(dtypes.FLOAT64))
 PERMUTATION = Op("permutation", _permutation, "", n=Int())
 UNIFORM = Op("uniform", _continuous, "low high", shape=Ints(), dtype=DataType(dtypes.FLOAT64))
 
+GET_STATE = Op("_get_state", _get_state, "")
+SET_STATE = Op("_set_state", _set_state, "state")
 SEED = Op("_seed", _seed, "n")
 """Not listed, since a generator lasts no longer than its `Execute` call."""
 

@@ -1,9 +1,14 @@
 """Kernels that draw from the session's own generator."""
 
+import struct
+import zlib
 from typing import Any
+
+import numpy as np
 
 from teletensor_protocol import dtypes
 from teletensor_protocol.dtypes import DType
+from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.ops import random as ops
 from teletensor_protocol.spec import Shape, Spec
 from teletensor_server.engines.base import Array, Namespace
@@ -12,6 +17,8 @@ from teletensor_server.kernels.scope import Scope
 
 _GENERATORS = "random generators"
 _SEED = "random seed"
+_HEAD = struct.Struct("<II")
+"""The length and the CRC-32 of the engine's own state, which follows. Users store these bytes."""
 
 
 def generator(xp: Namespace, scope: Scope) -> Any:
@@ -37,6 +44,23 @@ def _draws(*parameters: Spec, result: Spec) -> int:
 def seed(xp: Namespace, n: int, *, scope: Scope) -> None:
     ops.check_seed(n)
     scope.context.state.update({_SEED: n, _GENERATORS: {}})
+
+
+@kernel(ops.GET_STATE, scratch=2)
+def get_state(xp: Namespace, *, scope: Scope) -> Array:
+    state = xp.generator_state(generator(xp, scope))
+    packed = (_HEAD.pack(len(state), zlib.crc32(state)) + state).ljust(ops.STATE_BYTES, b"\0")
+    return scope.engine.from_host(np.frombuffer(packed, np.uint8).copy())
+
+
+@kernel(ops.SET_STATE, scratch=2)
+def set_state(xp: Namespace, state: Array, *, scope: Scope) -> None:
+    packed = scope.engine.to_host(state).tobytes()
+    size, checksum = _HEAD.unpack_from(packed)
+    own, current = packed[_HEAD.size :][:size], generator(xp, scope)
+    if zlib.crc32(own) != checksum or len(own) != len(xp.generator_state(current)):
+        raise InvalidArgument(f"the state is damaged, or is not from a device of the same kind as {scope.engine.name}")
+    xp.restore_generator(current, own)
 
 
 @kernel(ops.UNIFORM, scratch=_draws, widen=False)

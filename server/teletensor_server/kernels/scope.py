@@ -13,6 +13,7 @@ class Caller(Protocol):
 
     config: Config
     cancelled: bool
+    is_asked_to_stop: bool
     state: dict[Any, Any]
 
 

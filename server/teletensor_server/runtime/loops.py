@@ -69,7 +69,7 @@ class _Repeated(ABC):
     def _loop(self, context: OpContext, operands: list[Value], site: int) -> list[Value]: ...
 
     def _pass(self, context: OpContext, inputs: list[Value], site: int) -> list[Value]:
-        if context.cancelled:
+        if context.is_asked_to_stop:
             raise Cancelled("the loop was cancelled")
         results = self.body.run(context, inputs, site)
         context.settle()

@@ -3,8 +3,8 @@
 import math
 import threading
 from collections import deque
-from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol, TypeVar
 
 from teletensor_protocol.errors import Cancelled, InvalidArgument, quote
 from teletensor_server.config import Config
@@ -12,6 +12,8 @@ from teletensor_server.engines.base import Engine
 from teletensor_server.errors import typed
 from teletensor_server.memory.accounts import Account
 from teletensor_server.memory.values import Spoiled, SpoiledOperand
+
+_T = TypeVar("_T")
 
 
 class Pending(Protocol):
@@ -40,7 +42,9 @@ class OpContext:
         self.host_account = min(accounts.values(), key=lambda account: not account.engine.on_host)
         """Pays for what is no tensor. It is on a device in the host's memory, if the server has one."""
         self.cancelled = False
-        """Set from another thread. Ops are skipped while it holds."""
+        """Ops are skipped while it holds."""
+        self.is_asked_to_stop = False
+        """Set from another thread. It is `cancelled`, but also holds within what is to be finished."""
         self.unreported: Spoiled | None = None
         """The first failure since the last reply that no result carries, such as that of a write."""
         self.state: dict[Any, Any] = {}
@@ -51,6 +55,7 @@ class OpContext:
         self._latest: Spoiled | None = None
         self._cancelling = threading.Lock()
         self._markers: set[float] = set()
+        self._finishing = 0
         self._passed: deque[int] = deque(maxlen=256)
 
     def account(self, device: str) -> Account:
@@ -65,19 +70,35 @@ class OpContext:
         with self._cancelling:
             if marker not in self._passed:
                 self._markers.add(marker)
-                self.cancelled = True
+                self._update()
 
     def end_cancel(self, marker: int) -> None:
         with self._cancelling:
             self._passed.append(marker)
             self._markers.discard(marker)
-            self.cancelled = bool(self._markers)
+            self._update()
+
+    def finish(self, work: Callable[[], _T]) -> _T:
+        """Do something that must not stop halfway, unless the session ends."""
+        with self._cancelling:
+            self._finishing += 1
+            self._update()
+        try:
+            return work()
+        finally:
+            with self._cancelling:
+                self._finishing -= 1
+                self._update()
+
+    def _update(self) -> None:
+        self.is_asked_to_stop = bool(self._markers)
+        self.cancelled = math.inf in self._markers if self._finishing else self.is_asked_to_stop
 
     def settle(self) -> None:
         """Run the calls that have been put off."""
         chain, self.chain = self.chain, None
         if chain is not None:
-            chain.run()
+            self.finish(chain.run)  # It may hold the end of a program.
 
     def spoil(self, failure: Exception, site: int) -> Spoiled:
         """A loop that keeps failing shares one record, since spoiled handles cannot be charged for."""

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from teletensor_protocol.errors import Cancelled, InvalidArgument, LimitExceeded
@@ -117,6 +118,11 @@ class Program:
 
     def run(self, context: OpContext, operands: list[Any], site: int) -> Sequence[Result]:
         """Each step fails on its own, as it would in the stream. It empties `operands`, to free them early."""
+        if context.cancelled:
+            return [context.spoil(Cancelled("cancelled before it ran"), site)] * len(self._outputs)
+        return context.finish(partial(self._run, context, operands, site))
+
+    def _run(self, context: OpContext, operands: list[Any], site: int) -> Sequence[Result]:
         registers = self._registers.copy()
         registers[: len(operands)] = operands
         operands.clear()
@@ -127,8 +133,6 @@ class Program:
                 registers[place] = context.spoil(error, site)
         read = registers.__getitem__
         for runnable, place_of_op, inputs, results, frees in self._steps:
-            if context.cancelled:
-                return [context.spoil(Cancelled("the program was cancelled"), site)] * len(self._outputs)
             registers[results] = runnable.run(context, [*map(read, inputs)], place_of_op)
             for place in frees:
                 registers[place] = None

@@ -1,14 +1,19 @@
 """Random generators."""
 
+import struct
+
 import numpy as np
 import torch
 
 from teletensor_protocol.dtypes import DType
+from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.spec import Shape
 from teletensor_server.engines.base import Array
 from teletensor_server.engines.torch.storage import native
 
-__all__ = ["default_rng"]
+__all__ = ["default_rng", "generator_state", "restore_generator"]
+
+_MERSENNE_WORDS = 624
 
 
 class Generator:
@@ -51,3 +56,19 @@ class Generator:
 
 
 default_rng = Generator
+
+
+def generator_state(generator: Generator) -> bytes:
+    return generator._state.get_state().numpy().tobytes()
+
+
+def restore_generator(generator: Generator, state: bytes) -> None:
+    if generator._device.type == "cpu":
+        # PyTorch checks these one by one, but reads past its table if together they leave it.
+        left, _, position = struct.unpack_from("<iiQ", state, 8)
+        if left + position > _MERSENNE_WORDS + 1:
+            raise InvalidArgument("the state is damaged")
+    try:
+        generator._state.set_state(torch.frombuffer(bytearray(state), dtype=torch.uint8))
+    except RuntimeError:
+        raise InvalidArgument("the state is damaged") from None

@@ -110,7 +110,8 @@ class Member:
     def _wait(self, scope: Scope, job: Callable[[], Any], deadline: float) -> Any:
         future = self._thread.submit(job)
         while not wait([future], _POLL_SECONDS).done and time.monotonic() < deadline:
-            scope.check_cancelled()
+            if scope.context.is_asked_to_stop:  # Also within a program, since the others may never come.
+                raise errors.Cancelled("cancelled while it waited for the group")
         failure = future.exception() if future.done() else None
         if future.done() and failure is None:
             return future.result()
