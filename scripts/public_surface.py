@@ -6,9 +6,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import torch
 import typer
 
 import teletensor as tt
+import teletensor.torch
 from scripts.op_reference import call_text, interface
 from teletensor import _cli
 from teletensor_protocol.op import TABLE
@@ -69,6 +71,7 @@ def surface() -> set[str]:
     server.command()(serve)
     return {
         *_python("tt", tt),
+        *(f"torch.teletensor.{name}" for name in torch.teletensor.__all__),
         # The unlisted ops too, since released SDKs issue them.
         *(f"op {name}: {'; '.join(interface(op))}".replace("`", "").strip() for name, op in TABLE.items()),
         *_command("teletensor", typer.main.get_command(_cli._build())),

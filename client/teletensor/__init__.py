@@ -3,6 +3,7 @@
 # One name a line would make this list of names ten screens long.
 # ruff: noqa: I001
 # fmt: off
+import sys as _sys
 import typing as _typing
 
 from teletensor import _methods, _ops, _pickles  # noqa: F401
@@ -31,6 +32,8 @@ __all__ = [
 ]
 __all__ += _ops.__all__
 
-_pickles.name_publicly(nn, optim, distributed, random, linalg, fft, special, indexing, blas, elem)
+_pickles.name_publicly(
+    _sys.modules[__name__], nn, optim, distributed, random, linalg, fft, special, indexing, blas, elem
+)
 if not _typing.TYPE_CHECKING:  # A checker would take any misspelt name for one of these.
     __getattr__ = _pickles.unlisted

@@ -94,7 +94,6 @@ class _Methods:
     __setitem__ = indexing.setitem
     __repr__ = printing.to_repr
     __str__ = printing.to_str
-    _download = host_data.download
     numpy = host_data.to_host
     to_proto = files.to_proto
 
@@ -102,6 +101,9 @@ class _Methods:
         if api_version is not None and api_version not in API_VERSIONS:
             raise InvalidArgument(f"the Array API versions are {', '.join(API_VERSIONS)}, not {quote(api_version)}")
         return sys.modules["teletensor"]
+
+    def _download(self: Any) -> Any:
+        return host_data.download(self)
 
     def __reduce__(self: Any) -> tuple[Any, ...]:
         return xp.asarray, (self.numpy(),)

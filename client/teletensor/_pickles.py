@@ -38,14 +38,15 @@ def unlisted(name: str) -> type:
 
 
 def name_publicly(*modules: ModuleType) -> None:
-    """Let each public thing belong to the package, or else to the first of `modules` that has it under its own name."""
-    released = ModuleType("teletensor._released")
-    modules = sys.modules["teletensor"], *modules
-    exported: list[tuple[str, str, Any]] = [(m.__name__, name, getattr(m, name)) for m in modules for name in m.__all__]
+    """Let each public class and function belong to the first of `modules` that has it under its own name."""
+    exported = [(module.__name__, name, getattr(module, name)) for module in modules for name in module.__all__]
     for home, name, thing in [*exported, *(("teletensor", *item) for item in _UNLISTED.items())]:
         if isinstance(thing, type | FunctionType) and thing.__name__ == name and "._" in thing.__module__:
             thing.__module__ = home
-            setattr(released, name, thing)
-    sys.modules.update({f"teletensor.{name}": released for name in _RELEASED_MODULES.split()})
-    for name, thing in _MOVED.items():
-        setattr(sys.modules[f"teletensor.{name}"], thing.__name__, thing)
+            setattr(_released, name, thing)
+
+
+_released = ModuleType("teletensor._released")
+sys.modules.update({f"teletensor.{name}": _released for name in _RELEASED_MODULES.split()})
+for _name, _thing in _MOVED.items():
+    setattr(sys.modules[f"teletensor.{_name}"], _thing.__name__, _thing)

@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import ml_dtypes
@@ -15,7 +16,7 @@ from teletensor_protocol import dtypes
 from teletensor_protocol.codec import HostArray
 from teletensor_protocol.dtypes import DType
 from teletensor_protocol.errors import Error, InvalidArgument, InvalidType, Overflow, quote
-from teletensor_protocol.spec import Spec
+from teletensor_protocol.spec import Shape, Spec
 
 _PLAIN = {bool, int, float, complex}
 _NUMBERS = (int, float, complex, np.number, np.bool)
@@ -108,8 +109,8 @@ def write_back(target: Any, x: Tensor) -> None:
         target[...] = download(x)
 
 
-def download(self: Tensor) -> HostArray:
+def download(self: Tensor, allocate: Callable[[Shape, DType], HostArray] = np.empty) -> HostArray:
     kind = self._handle.kind
     kind.check_usable()
     tracing.refuse_while_recording("reading a value", "return it, or choose with where() and while_loop()")
-    return transfer.download(kind.device._link, self._handle.id, kind.spec)
+    return transfer.download(kind.device._link, self._handle.id, kind.spec, allocate)

@@ -6,8 +6,9 @@ import atexit
 import os
 import sys
 import threading
+from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from types import TracebackType
 from typing import Any, Self
@@ -45,6 +46,11 @@ class Stats:
     """Handles, views included."""
     memory_bytes: int
     """The storage that they keep alive, each counted once."""
+    fallbacks: dict[str, int] = field(default_factory=dict, hash=False)
+    """How often each op that the server cannot run has run on the client instead, by its name."""
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update({"fallbacks": {}} | attributes)  # Release 0.1.0 had none.
 
 
 class Session:
@@ -57,6 +63,7 @@ class Session:
         self._default = next(iter(self._devices.values()))
         self._default = self.device(device)
         self._holds_names = False
+        self._fallbacks: Counter[str] = Counter()
         self._variables: dict[str, Any] = {}
 
     @property
@@ -102,6 +109,7 @@ class Session:
             bytes_received=link.bytes_received,
             tensors=answer.count,
             memory_bytes=answer.memory_bytes,
+            fallbacks=dict(self._fallbacks),
         )
 
     def publish(self, name: str, x: Any, *, shared: bool = False) -> Tensor:

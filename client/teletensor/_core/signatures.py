@@ -43,7 +43,8 @@ class Routine:
         self.writes = writes
         """The positions of the operands that it changes."""
         self.id = declaration.id = next_id()
-        self.pack = stream.call_format(len(kinds), operands).pack
+        words = stream.call_format(len(kinds), operands)
+        self.format, self.pack = words.format, words.pack
         link.outbox.own(self, self.id)
         link.send(declaration)
 

@@ -11,8 +11,9 @@ from teletensor._wire import sites
 from teletensor._wire.link import Link, next_id
 from teletensor_protocol import chunks, codec, dtypes
 from teletensor_protocol.codec import HostArray
+from teletensor_protocol.dtypes import DType
 from teletensor_protocol.errors import Unavailable
-from teletensor_protocol.spec import Spec
+from teletensor_protocol.spec import Shape, Spec
 from teletensor_protocol.stream import INLINE_BYTES
 from teletensor_protocol.v1.service_pb2 import DownloadRequest, Transfer, UploadHeader, UploadRequest
 from teletensor_protocol.v1.session_pb2 import Command, Nothing, Put
@@ -40,16 +41,17 @@ def upload(link: Link, id: int, device: str, spec: Spec, array: HostArray) -> No
     link.send(Command(id=id, end_upload=Nothing()))
 
 
-def download(link: Link, id: int, spec: Spec) -> HostArray:
-    """The values of the tensor `id`, once all that is queued has run, in an array of the caller's own."""
+def download(link: Link, id: int, spec: Spec, allocate: Callable[[Shape, DType], HostArray]) -> HostArray:
+    """The values of the tensor `id`, once all that is queued has run, in a row-major array from `allocate`."""
     if spec.nbytes <= INLINE_BYTES:
-        data = link.ask(Command(id=id, read=Nothing())).data
-        return np.ndarray(spec.shape, spec.dtype, data).copy()
+        data, array = link.ask(Command(id=id, read=Nothing())).data, allocate(spec.shape, spec.dtype)
+        array[...] = np.ndarray(spec.shape, spec.dtype, data)
+        return array
     ticket, transfer = _Ticket(), next_id()
     try:
         link.outbox.own(ticket, transfer)
         link.ask(Command(id=transfer, begin_download=id))
-        array = np.empty(spec.shape, spec.dtype)
+        array = allocate(spec.shape, spec.dtype)
         _Download(link, transfer, codec.as_bytes(array)).run()
     finally:
         del ticket  # A notebook keeps the last traceback, and this frame with it.

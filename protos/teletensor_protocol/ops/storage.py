@@ -1,13 +1,15 @@
 """Ops that copy, convert or update whole tensors."""
 
+from collections.abc import Sequence
+
 from teletensor_protocol import dtypes
-from teletensor_protocol.attributes import DataType, Int
+from teletensor_protocol.attributes import DataType, Int, Ints
 from teletensor_protocol.dtypes import DType
 from teletensor_protocol.errors import InvalidArgument, InvalidType, OutOfRange
 from teletensor_protocol.op import Op
 from teletensor_protocol.ops.rules import result_type
-from teletensor_protocol.plan import Plan
-from teletensor_protocol.spec import Spec, broadcasts_to
+from teletensor_protocol.plan import Plan, Term, View
+from teletensor_protocol.spec import Shape, Spec, broadcasts_to, check_shape
 
 
 def _copy(x: Spec) -> Plan:
@@ -42,6 +44,27 @@ def _add_update(
     return Plan(casts=(None, dtype, dtype, dtype, dtype, dtypes.BOOL))
 
 
+def span(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """How many elements lie from the first of a layout to its last. No stride may be negative."""
+    return 1 + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True)) if all(shape) else 0
+
+
+def _as_strided(x: Spec, offset: Spec, *, shape: Shape, strides: Shape, dtype: DType) -> Plan:
+    """Any layout, of any dtype, within the bytes from the first element of `x` to its last."""
+    if len(strides) != len(shape) or min((*strides, *x.strides), default=0) < 0 or offset.shape or offset.kind != "i":
+        raise InvalidArgument(f"expected an offset, and a stride for each axis of {shape}; no stride may be negative")
+    if dtype == dtypes.BOOL != x.dtype:
+        raise InvalidType("other bytes cannot be taken for bools, which must be 0 or 1")
+    room = span(x.shape, x.strides) * x.dtype.itemsize // dtype.itemsize
+    spare = room - span(check_shape(shape), strides)
+    if spare < 0:
+        raise OutOfRange(f"shape {shape} with strides {strides} reaches past the {room} elements that there are")
+    repeats = any(length > 1 and not stride for length, stride in zip(shape, strides, strict=True)) and all(shape)
+    spec = x._replace(dtype=dtype).view(shape, strides, readonly=repeats or x.dtype == dtypes.BOOL != dtype)
+    return Plan.of_views(View(spec, terms=(Term(1, 1, 0, spare, room),)))
+
+
+AS_STRIDED = Op("_as_strided", _as_strided, "x offset", shape=Ints(), strides=Ints(), dtype=DataType())
 ADD_UPDATE = Op("add_update", _add_update, "dest! delta alpha? beta? bias? disable?")
 ASTYPE = Op("astype", _astype, dtype=DataType())
 COPY = Op("copy", _copy)

@@ -6,7 +6,7 @@ from weakref import WeakSet
 
 from teletensor_protocol import dtypes
 from teletensor_protocol.codec import HostArray
-from teletensor_protocol.errors import Error, InvalidType, from_reason
+from teletensor_protocol.errors import Error, InvalidArgument, InvalidType, from_reason
 from teletensor_protocol.spec import Number, Spec
 from teletensor_protocol.v1.service_pb2 import TensorInfo
 from teletensor_protocol.v1.session_pb2 import Failure
@@ -69,10 +69,14 @@ class Value:
 
     def handle(self, account: Account, spec: Spec, offset: int = 0) -> "Value":
         """A view for a client to hold, which `account` pays for."""
-        storage = self.storage
+        storage, start = self.storage, self.offset
+        if spec.dtype is not self.spec.dtype:
+            start, misaligned = divmod(start * self.spec.dtype.itemsize, spec.dtype.itemsize)
+            if misaligned:
+                raise InvalidArgument(f"the tensor does not start where a {spec.dtype} could")
         if storage.views is None:
             storage.views = {}
-        handle = _Handle(storage, self.offset + offset, spec)
+        handle = _Handle(storage, start + offset, spec)
         handle.reservation = Reservation(account, HANDLE_BYTES)
         return handle
 

@@ -66,6 +66,10 @@ class TorchEngine(Engine):
             return self.allocate(spec)
         if min(spec.strides, default=0) < 0:
             return None
+        if buffer.dtype is not NATIVE[spec.dtype]:
+            buffer = self.raw_bytes(buffer)[: buffer.nbytes - buffer.nbytes % spec.dtype.itemsize].view(
+                NATIVE[spec.dtype]
+            )
         return buffer.as_strided(spec.shape, spec.strides, offset)
 
     def gather(self, buffer: Array, offset: int, spec: Spec) -> Array:
