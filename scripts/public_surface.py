@@ -10,7 +10,6 @@ import torch
 import typer
 
 import teletensor as tt
-import teletensor.torch
 from scripts.op_reference import call_text, interface
 from teletensor import _cli
 from teletensor_protocol.op import TABLE
