@@ -3,11 +3,9 @@
 import sys as _sys
 
 from teletensor._pickles import name_publicly as _name_publicly
-from teletensor._torch import install as _install
 from teletensor._torch.devices import device
 from teletensor._torch.storage import from_torch, to_torch
 
 __all__ = ["device", "from_torch", "to_torch"]
 
-_install()
 _name_publicly(_sys.modules[__name__])

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import typer
 
-from teletensor._cli import describe, execute, sessions, tensors, top
-from teletensor._cli.remote import as_command, connection_options
+from teletensor._cli import describe, execute, run, sessions, tensors, top
+from teletensor._cli.remote import as_command, connection_options, with_options
 
 _COMMANDS: dict[str, Callable[..., None]] = {
     "info": describe.info,
@@ -27,8 +27,15 @@ def _build() -> typer.Typer:
         app.command(name)(as_command(function))
     # An input such as -1 is not an option.
     app.command("exec", context_settings={"ignore_unknown_options": True})(as_command(execute.execute))
+    app.command("run", context_settings=run.SETTINGS)(
+        with_options(run.run, lambda options, _, arguments: run.run(options, **arguments))
+    )
     return app
 
 
 def main() -> None:
-    _build()(prog_name="teletensor")
+    try:
+        return _build()(prog_name="teletensor")  # type: ignore[no-any-return]
+    except run.Ready as ready:
+        start = ready.start
+    start()

@@ -54,15 +54,29 @@ _SHARED = inspect.signature(connection_options).parameters
 def as_command(function: Callable[..., None]) -> Callable[..., None]:
     """What Typer calls for `function(remote, ...)`: it takes the shared options in place of `remote`."""
 
-    def command(context: typer.Context, **arguments: Any) -> None:
+    def connected(options: dict[str, Any], as_json: bool, arguments: dict[str, Any]) -> None:
+        warnings.showwarning = lambda message, *_: output.complain(str(message))
+        _check_text(arguments)
+        endpoint = Endpoint.at(**options)
+        with endpoint.channel() as channel, endpoint.translated():
+            function(Remote(endpoint, channel, as_json), **arguments)
+
+    return with_options(function, connected)
+
+
+def with_options(
+    declared: Callable[..., Any], act: Callable[[dict[str, Any], bool, dict[str, Any]], Any]
+) -> Callable[..., Any]:
+    """A command with the shared options, and the arguments of `declared` but its first.
+
+    `act` gets the options of the connection, whether to write JSON, and those arguments.
+    """
+
+    def command(context: typer.Context, **arguments: Any) -> Any:
         shared = _merge(context, {name: arguments.pop(name) for name in _SHARED})
         as_json = shared.pop("as_json")
-        warnings.showwarning = lambda message, *_: output.complain(str(message))
         try:
-            _check_text(arguments)
-            endpoint = Endpoint.at(**shared)
-            with endpoint.channel() as channel, endpoint.translated():
-                function(Remote(endpoint, channel, as_json), **arguments)
+            return act(shared, as_json, arguments)
         except Error as error:
             if as_json:
                 typer.echo(json.dumps({"error": {"reason": error.reason, "message": str(error)}}), err=True)
@@ -71,11 +85,11 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
             raise typer.Exit(1) from None
 
     context = inspect.signature(command).parameters["context"]
-    own = list(inspect.signature(function).parameters.values())[1:]
+    own = list(inspect.signature(declared).parameters.values())[1:]
     parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (context, *own, *_SHARED.values())]
     vars(command)["__signature__"] = inspect.Signature(parameters)
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    command.__doc__ = function.__doc__
+    command.__doc__ = declared.__doc__
     return command
 
 

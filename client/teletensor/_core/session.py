@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from numbers import Real
@@ -228,6 +229,7 @@ class _Current(threading.local):
 
 current = _Current()
 _open: list[Session] = []
+on_connect: list[Callable[[], None]] = []
 _connecting = threading.Lock()
 
 
@@ -274,6 +276,8 @@ def connect(
             private.stop()
         raise
     _open.append(session)
+    for hook in on_connect.copy():
+        hook()
     return session
 
 

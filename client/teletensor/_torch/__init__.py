@@ -1,8 +1,10 @@
 """A PyTorch device. Its tensors are PyTorch's own, whose storage is on a server, and aten's ops become ours."""
 
-from teletensor._torch import backend, kernels, lowerings, private  # noqa: F401  The lowerings register themselves.
+from teletensor._torch import autocast, backend, compiler, kernels, lowerings, patches, private
 
+__all__ = ["autocast", "lowerings"]  # Importing them registers them.
 
-def install() -> None:
-    private.set_up_device(backend)
-    kernels.register_all()
+private.set_up_device(backend)
+private.set_up_compiler(compiler.backend)
+kernels.register_all()
+patches.apply_all()

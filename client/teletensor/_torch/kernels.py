@@ -11,8 +11,9 @@ from teletensor._torch.lowering import LOWERINGS, RECIPES
 from teletensor._torch.private import KEY, Overload
 from teletensor_protocol.errors import Error, InvalidArgument, InvalidType, LinAlgError, OutOfMemory
 
+# Their kernels go when they are collected.
 _library = torch.library.Library("aten", "IMPL")
-"""Its kernels go when it is collected."""
+_fallbacks = torch.library.Library("_", "IMPL")
 
 _PYTORCHS: dict[type[Error], type[Exception]] = {
     InvalidArgument: RuntimeError,
@@ -39,8 +40,8 @@ def _routes(op: Overload) -> list[Callable[..., Any]]:
     return [*filter(None, routes), partial(fallback.on_cpu, op)]
 
 
-def _kernel(op: Overload) -> Callable[..., Any]:
-    routes: list[Callable[..., Any]] = []
+def _kernel(op: Overload, *given: Callable[..., Any]) -> Callable[..., Any]:
+    routes = list(given)
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
         if not routes:
@@ -55,7 +56,7 @@ def _kernel(op: Overload) -> Callable[..., Any]:
                 raise
             raise _both(kind)(*error.args).with_traceback(error.__traceback__) from None
 
-    return kernel
+    return private.hidden_from_compiler(kernel)
 
 
 def _is_ours_to_run(op: Overload) -> bool:
@@ -72,8 +73,9 @@ def _is_ours_to_run(op: Overload) -> bool:
 
 
 def register_all() -> None:
+    _fallbacks.fallback(torch.library.fallthrough_kernel, private.AUTOCAST_KEY)
     for op in filter(_is_ours_to_run, private.overloads()):
         _library.impl(op, _kernel(op), KEY)
     for (op, key), function in RECIPES.items():
         if key != KEY:
-            _library.impl(op, function, key)
+            _library.impl(op, _kernel(op, function), key)

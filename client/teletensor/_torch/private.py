@@ -3,15 +3,20 @@
 import itertools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from functools import cache, wraps
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
 import torch
+import torch.utils._device
+
+from teletensor_protocol.errors import InvalidArgument
 
 NAME = "teletensor"
 KEY = "PrivateUse1"
 AUTOGRAD_KEY = "AutogradPrivateUse1"
+AUTOCAST_KEY = "AutocastPrivateUse1"
 _TESTED = ("2.13",)
 
 _release = ".".join(torch.__version__.split(".")[:2])
@@ -27,12 +32,16 @@ from torch.utils.backend_registration import _setup_privateuseone_for_python_bac
 
 __all__ = ["tree_leaves", "tree_map"]
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
 Overload: TypeAlias = Any
 """One overload of an aten op, such as `aten.add.Tensor`."""
 
 _C: Any = torch._C
 aten: Any = torch.ops.aten
 _CPU = _C.DispatchKeySet(_C.DispatchKey.CPU)
+_AUTOCAST = _C.DispatchKeySet(_C.DispatchKey.AutocastPrivateUse1)
+_has_started_cuda = torch.cuda.is_initialized
 _set_storage = aten.set_.source_Storage_storage_offset.redispatch
 _storage_at = _C._construct_storage_from_data_pointer
 _reinterpret = _C._dynamo.guards._reinterpret_tensor
@@ -68,6 +77,99 @@ def on_metadata(op: Overload) -> Callable[..., Any]:
     return lambda *args, **kwargs: redispatch(_CPU, *args, **kwargs)
 
 
+def below_autocast() -> AbstractContextManager[None]:
+    guard: AbstractContextManager[None] = _C._ExcludeDispatchKeyGuard(_AUTOCAST)
+    return guard
+
+
+# Patches.
+
+
+def patch(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
+    """From now on a call of the function goes to `replacement`, with the original as its first argument."""
+    original = getattr(owner, name)
+
+    @wraps(original)
+    def patched(*args: Any, **kwargs: Any) -> Any:
+        return replacement(original, *args, **kwargs)
+
+    if owner is torch:
+        cast(
+            Any, torch.utils
+        )._device._device_constructors()  # Kept from its first call on, and compared with the originals.
+        if builtin := torch.jit._builtins._find_builtin(original):
+            torch.jit._builtins._register_builtin(patched, builtin)
+    setattr(owner, name, staticmethod(patched) if name == "__new__" else patched)
+
+
+def patch_storage(new: Callable[..., Any], write_file: Callable[..., Any], set_from_file: Callable[..., Any]) -> None:
+    for name, replacement in {"__new__": new, "_write_file": write_file, "_set_from_file": set_from_file}.items():
+        patch(torch.UntypedStorage, name, replacement)
+
+
+def patch_printing(text: Callable[..., str]) -> None:
+    patch(torch._tensor_str, "_tensor_str", text)
+
+
+def print_options() -> tuple[float, int]:
+    """How many elements are shown in full, and how many at each end of an axis otherwise."""
+    return torch._tensor_str.PRINT_OPTS.threshold, torch._tensor_str.PRINT_OPTS.edgeitems
+
+
+printing = torch._tensor_str.printoptions
+
+
+def takers_of_devices() -> Iterator[tuple[Any, str]]:
+    """The functions through which a program names the device of a new tensor."""
+    names = {op.overloadpacket.__name__ for op in overloads() if any(a.name == "device" for a in op._schema.arguments)}
+    for name in sorted(names - {"to", "is_pinned", "pin_memory"} | {"tensor", "as_tensor", "asarray", "new_tensor"}):
+        yield from ((owner, name) for owner in (torch, torch.Tensor) if name[0] != "_" and hasattr(owner, name))
+    yield from ((torch.fft, "fftfreq"), (torch.fft, "rfftfreq"), (torch, "set_default_device"))
+    yield from ((torch.utils._device.DeviceContext, "__init__"), (_C._nn, "_parse_to"))
+
+
+def refuse_real_cuda() -> None:
+    def refuse() -> None:
+        raise InvalidArgument("this needs CUDA on this machine, as a custom kernel does; it cannot run on a server")
+
+    torch.cuda._lazy_init = refuse
+
+
+# The compiler.
+
+
+def hidden_from_compiler(function: _Function) -> _Function:
+    """Dynamo would take a kernel that runs between two graphs for a part of the program. This costs a call nothing."""
+    frames = _C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+    return function
+
+
+def split_for_autograd(graph: Any, inputs: Sequence[Any], compile: Callable[[Any], Any]) -> Callable[..., Any]:
+    """Compile a graph of aten ops for the forward pass, and one for the backward. Each gets its inputs as a list."""
+    from torch._dynamo.backends.common import aot_autograd
+
+    def compile_boxed(graph: Any, _: Any) -> Any:
+        compiled = compile(graph)
+        compiled._boxed_call = True
+        return compiled
+
+    return aot_autograd(fw_compiler=compile_boxed, keep_inference_input_mutations=True)(graph, inputs)
+
+
+def set_up_compiler(backend: Callable[..., Any]) -> None:
+    """The default backend writes kernels of its own, so it must leave the device's graphs to ours."""
+
+    def choose(original: Callable[..., Any], wrapper: Any, graph: Any, inputs: Sequence[Any], **options: Any) -> Any:
+        values = tree_leaves([node.meta.get("example_value") for node in graph.graph.nodes])
+        if any(isinstance(x, torch.Tensor) and x.device.type == NAME for x in values):
+            return backend(graph, inputs)
+        return original(wrapper, graph, inputs, **options)
+
+    patch(torch._TorchCompileInductorWrapper, "__call__", choose)
+
+
 # Tensors.
 
 
@@ -86,7 +188,9 @@ def _template(device: torch.device, dtype: torch.dtype) -> Any:
 
 
 def new_storage(device: torch.device, size: int) -> Any:
-    return _storage_at(_next_address(), device, size)
+    storage = _storage_at(_next_address(), device, size)
+    storage.views = {}
+    return storage
 
 
 def new_tensor(storage: Any, offset: int, shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> Any:
@@ -105,6 +209,7 @@ _pending: list[BaseException] = []
 
 
 class _Guard(_C._acc.DeviceGuard):  # type: ignore[misc]
+    @hidden_from_compiler
     def type_(self) -> Any:
         """Autograd calls this while a hook's exception unwinds, and would abort the process if the call failed."""
         try:
@@ -120,7 +225,7 @@ def _run_backward_here(run: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(run)
     def run_backward(*args: Any, **kwargs: Any) -> Any:
         try:
-            with torch.autograd.set_multithreading_enabled(torch.cuda.is_initialized()):
+            with torch.autograd.set_multithreading_enabled(_has_started_cuda()):
                 return run(*args, **kwargs)
         except BaseException:
             if not _pending:

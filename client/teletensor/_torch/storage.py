@@ -62,6 +62,13 @@ def describe(x: Tensor) -> tuple[torch.device, int, Layout]:
     return devices.device(x.device), span(spec.shape, spec.strides) * spec.dtype.itemsize, layout
 
 
+def holding(x: Tensor, device: torch.device, size: int) -> Any:
+    """A storage for `x`."""
+    storage = private.new_storage(device, size)
+    storage.views[None] = x
+    return storage
+
+
 def wrap(x: Tensor, device: torch.device, size: int, layout: Layout) -> torch.Tensor:
     storage = private.new_storage(device, size)
     storage.views = {None: x, layout: x}
@@ -81,13 +88,15 @@ def remote(t: Any) -> Tensor:
 
 def is_allocated(t: torch.Tensor) -> bool:
     """`empty` leaves that to the first use, which may well replace all the elements."""
-    return hasattr(t.untyped_storage(), "views")
+    return bool(getattr(t.untyped_storage(), "views", None))
 
 
 def _view(storage: Any, layout: Layout) -> Tensor:
     offset, shape, strides, _ = layout
     dtype = dtypes.ours(layout.dtype)
-    if not hasattr(storage, "views"):
+    if not hasattr(storage, "views") and storage.nbytes():
+        raise InvalidArgument("this tensor was made from the address of another, but the device has no addresses")
+    if not getattr(storage, "views", None):
         length = -(-storage.nbytes() // dtype.itemsize)
         storage.views = {None: xp.zeros(length, dtype, device=devices.ours(storage.device))}
     base: Tensor = storage.views[None]
