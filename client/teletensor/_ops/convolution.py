@@ -38,7 +38,9 @@ def conv2d(
             f"conv2d: padding must be ints, 'valid', or 'same' with stride 1, not {quote(padding)} with stride {stride}"
         )
     size = (1, 1, *shape_of(weight))[-2:]
-    rows, columns = (gap * (taps - 1) for gap, taps in zip(ops.pair(attrs["dilation"], "dilation"), size, strict=True))
+    rows, columns = (
+        gap * (taps - 1) for gap, taps in zip(ops.per_axis(attrs["dilation"], "dilation"), size, strict=True)
+    )
     attrs["padding"] = (rows + 1) // 2, (columns + 1) // 2
     y = apply(ops.CONV2D, x, weight, bias, **attrs)
     # Where the padding cannot be even, PyTorch puts the odd row and column at the end.

@@ -1,10 +1,11 @@
 """Activations and encodings for neural networks."""
 
 from teletensor_protocol import dtypes
-from teletensor_protocol.attributes import Bool, Choice, DataType, Int
+from teletensor_protocol.attributes import Bool, Choice, DataType, Float, Int
 from teletensor_protocol.dtypes import DType
 from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.op import Op
+from teletensor_protocol.ops.nn_rules import require_shape
 from teletensor_protocol.ops.rules import elementwise, inexact_or_float64, require_kind, result_type
 from teletensor_protocol.plan import Plan
 from teletensor_protocol.spec import Spec, normalize_axis
@@ -13,6 +14,12 @@ from teletensor_protocol.spec import Spec, normalize_axis
 def _float_along_axis(x: Spec, *, axis: int) -> Plan:
     dtype = inexact_or_float64(require_kind(x.dtype, "biuf"))
     return Plan.new(x.shape, dtype, dtype, axis=normalize_axis(axis, x.ndim or 1))
+
+
+def _softmax_gradient(g: Spec, out: Spec, *, axis: int) -> Plan:
+    require_shape(g, out.shape, "g")
+    dtype = require_kind(result_type(g, out), "f")
+    return Plan.new(g.shape, dtype, dtype, axis=normalize_axis(axis, g.ndim or 1))
 
 
 def _bias_add(x: Spec, bias: Spec, *, data_format: str) -> Plan:
@@ -53,6 +60,9 @@ SOFTMAX = Op("softmax", _float_along_axis, axis=Int(-1))
 SWISH = Op("swish", _real)
 
 GELU_GRADIENT = Op("_gelu_gradient", elementwise("f"), "g x", approximate=Bool(False))
+LOG_SOFTMAX_GRADIENT = Op("_log_softmax_gradient", _softmax_gradient, "g out", axis=Int())
+SOFTMAX_GRADIENT = Op("_softmax_gradient", _softmax_gradient, "g out", axis=Int())
+THRESHOLD_GRADIENT = Op("_threshold_gradient", elementwise("f"), "g x", threshold=Float())
 RELU_GRADIENT = Op("_relu_gradient", elementwise("f"), "g out")
 
 GELU_CUBIC = 0.044715

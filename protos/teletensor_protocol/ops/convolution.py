@@ -1,6 +1,12 @@
-"""Convolution and pooling, on images (N, C, H, W) or one image (C, H, W). Kernels get the setting `window`."""
+"""Convolution and pooling, on images (N, C, H, W) or one image (C, H, W). Kernels get the setting `window`.
+
+The private ops also take volumes, which have a third axis of places.
+"""
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from teletensor_protocol import dtypes
@@ -18,7 +24,7 @@ MAX_EXTENT = 2**31 - 1
 
 
 class Window(NamedTuple):
-    """How a window slides over an image. Each shape is for the height and the width."""
+    """How a window slides over an image. Each shape has an entry for each axis of places."""
 
     image: Shape
     size: Shape
@@ -27,6 +33,10 @@ class Window(NamedTuple):
     dilation: Shape
     ceil_mode: bool
     """A last window may reach past the padding, as long as it starts before it."""
+
+    @property
+    def rank(self) -> int:
+        return len(self.image)
 
     def span(self, axis: int) -> int:
         """The distance from a window's first tap to its last, both included."""
@@ -40,13 +50,13 @@ class Window(NamedTuple):
     @property
     def counts(self) -> Shape:
         """The height and width of the result."""
-        return self.count(0), self.count(1)
+        return tuple(map(self.count, range(self.rank)))
 
     @property
     def padded(self) -> Shape:
         """The height and width of the image with its padding and all that a window reaches."""
-        reach = [(self.count(axis) - 1) * self.stride[axis] + self.span(axis) for axis in (0, 1)]
-        return tuple(max(reach[axis], self.image[axis] + 2 * self.padding[axis]) for axis in (0, 1))
+        reach = [(self.count(axis) - 1) * self.stride[axis] + self.span(axis) for axis in range(self.rank)]
+        return tuple(max(reach[axis], self.image[axis] + 2 * self.padding[axis]) for axis in range(self.rank))
 
     def unfolded_size(self, channels: int) -> int:
         """The elements that it takes to pad one example, and to copy out each of its windows."""
@@ -58,21 +68,26 @@ class Window(NamedTuple):
         return max(*self.stride, *self.dilation, *self.padding) > 64
 
 
-def pair(values: Shape, name: str, least: int = 1) -> Shape:
-    if len(values) not in (1, 2) or min(values) < least:
-        raise InvalidArgument(f"{name} must be one or two ints of at least {least}, not {quote(values)}")
+def per_axis(values: Shape, name: str, least: int = 1, rank: int = 2) -> Shape:
+    if len(values) not in (1, rank) or min(values) < least:
+        count = "two" if rank == 2 else "three"
+        raise InvalidArgument(f"{name} must be one or {count} ints of at least {least}, not {quote(values)}")
     if max(values) > MAX_EXTENT:
         raise LimitExceeded(f"{name} {values} is more than the limit of {MAX_EXTENT:,}")
-    return values[0], values[-1]
+    return values * (rank // len(values))
 
 
-def _window(shape: Shape, size: Shape, stride: Shape, padding: Shape, dilation: Shape, ceil_mode: bool) -> Window:
-    if len(shape) not in (3, 4) or 0 in shape[-3:]:
-        raise InvalidArgument(f"x must have shape (N, C, H, W) or (C, H, W), where only N may be 0, not {shape}")
-    size, stride, dilation = pair(size, "the kernel's size"), pair(stride, "stride"), pair(dilation, "dilation")
-    window = Window(shape[-2:], size, stride, pair(padding, "padding", 0), dilation, ceil_mode)
+def _window(
+    shape: Shape, size: Shape, stride: Shape, padding: Shape, dilation: Shape, ceil_mode: bool, rank: int
+) -> Window:
+    if len(shape) - rank not in (1, 2) or 0 in shape[-rank - 1 :]:
+        axes = "C, H, W" if rank == 2 else "C, D, H, W"
+        raise InvalidArgument(f"x must have shape (N, {axes}) or ({axes}), where only N may be 0, not {shape}")
+    each = partial(per_axis, rank=rank)
+    size, stride, dilation = each(size, "the kernel's size"), each(stride, "stride"), each(dilation, "dilation")
+    window = Window(shape[-rank:], size, stride, each(padding, "padding", 0), dilation, ceil_mode)
     if min(window.counts) < 1:
-        spans = window.span(0), window.span(1)
+        spans = tuple(map(window.span, range(rank)))
         raise InvalidArgument(f"a kernel that spans {spans} does not fit {window.image} with padding {window.padding}")
     if max(window.padded) > MAX_EXTENT:
         raise LimitExceeded(f"the padded image {window.padded} is longer than the limit of {MAX_EXTENT:,}")
@@ -82,28 +97,37 @@ def _window(shape: Shape, size: Shape, stride: Shape, padding: Shape, dilation: 
     return window._replace(stride=stride, dilation=dilation)
 
 
-def _conv2d(
-    x: Spec, weight: Spec, bias: Spec | None, *, stride: Shape, padding: Shape, dilation: Shape, groups: int
+def _conv(
+    x: Spec,
+    weight: Spec,
+    bias: Spec | None,
+    *,
+    stride: Shape,
+    padding: Shape,
+    dilation: Shape,
+    groups: int,
+    rank: int = 2,
 ) -> Plan:
-    if weight.ndim != 4 or not weight.size:
+    if weight.ndim != 2 + rank or not weight.size:
         raise InvalidArgument(f"weight must have shape (out, in / groups, height, width), not {weight.shape}")
-    window = _window(x.shape, weight.shape[2:], stride, padding, dilation, ceil_mode=False)
+    window = _window(x.shape, weight.shape[2:], stride, padding, dilation, False, rank)
     filters, depth = weight.shape[:2]
     if groups < 1 or filters % groups:
         raise InvalidArgument(f"groups must divide the {filters} filters, but is {groups}")
-    if x.shape[-3] != depth * groups:
+    if x.shape[-rank - 1] != depth * groups:
         raise InvalidArgument(
             f"weight {weight.shape} with groups={groups} needs {depth * groups} channels, but x has shape {x.shape}"
         )
     require_shape(bias, (filters,), "bias")
     dtype = float_type(x, weight, bias)
-    return Plan.new((*x.shape[:-3], filters, *window.counts), dtype, dtype, window=window)
+    return Plan.new((*x.shape[: -rank - 1], filters, *window.counts), dtype, dtype, window=window)
 
 
 def _pooling_window(
-    x: Spec, kernel_size: Shape, stride: Shape | None, padding: Shape, dilation: Shape, ceil_mode: bool
+    x: Spec, kernel_size: Shape, stride: Shape | None, padding: Shape, dilation: Shape, ceil_mode: bool, rank: int = 2
 ) -> Window:
-    window = _window(x.shape, kernel_size, kernel_size if stride is None else stride, padding, dilation, ceil_mode)
+    stride = kernel_size if stride is None else stride
+    window = _window(x.shape, kernel_size, stride, padding, dilation, ceil_mode, rank)
     for length, size, margin, gap in zip(window.image, window.size, window.padding, window.dilation, strict=True):
         if margin > size // 2:
             raise InvalidArgument(f"padding {window.padding} is more than half of the kernel's size {window.size}")
@@ -112,17 +136,19 @@ def _pooling_window(
     return window
 
 
-def _max_pool2d(x: Spec, *, return_indices: bool, **sliding: Any) -> Plan:
+def _max_pool(x: Spec, *, return_indices: bool, **sliding: Any) -> Plan:
     window = _pooling_window(x, **sliding)
-    result = Spec.new((*x.shape[:-2], *window.counts), float_type(x))
+    result = Spec.new((*x.shape[: -window.rank], *window.counts), float_type(x))
     return Plan((result, *[result._replace(dtype=dtypes.INT64)] * return_indices), result.dtype, {"window": window})
 
 
-def _avg_pool2d(x: Spec, *, count_include_pad: bool, divisor_override: int | None, **sliding: Any) -> Plan:
+def _avg_pool(x: Spec, *, count_include_pad: bool, divisor_override: int | None, **sliding: Any) -> Plan:
     if divisor_override is not None and not 0 < abs(divisor_override) <= MAX_EXTENT:
         raise InvalidArgument(f"divisor_override must fit 32 bits and not be 0, but is {divisor_override}")
     window = _pooling_window(x, dilation=(1,), **sliding)
-    return Plan.new((*x.shape[:-2], *window.counts), float_type(x), float_type(x), window=window)
+    if window.rank == 3 and any(taps > length for taps, length in zip(window.size, window.image, strict=True)):
+        raise InvalidArgument(f"the volume {window.image} is smaller than the kernel {window.size}")
+    return Plan.new((*x.shape[: -window.rank], *window.counts), float_type(x), float_type(x), window=window)
 
 
 def _back_to(shape: Shape, g: Spec, forward: Plan) -> Plan:
@@ -132,37 +158,64 @@ def _back_to(shape: Shape, g: Spec, forward: Plan) -> Plan:
     return Plan.new(shape, result.dtype, [result.dtype] * 2, **forward.attrs)
 
 
-def _conv2d_input_gradient(g: Spec, weight: Spec, *, shape: Shape, **attrs: Any) -> Plan:
-    return _back_to(shape, g, _conv2d(Spec.new(shape, g.dtype), weight, None, **attrs))
+def _conv_input_gradient(g: Spec, weight: Spec, *, shape: Shape, **attrs: Any) -> Plan:
+    return _back_to(shape, g, _conv(Spec.new(shape, g.dtype), weight, None, **attrs))
 
 
-def _conv2d_weight_gradient(g: Spec, x: Spec, *, shape: Shape, **attrs: Any) -> Plan:
-    return _back_to(shape, g, _conv2d(x, Spec.new(shape, g.dtype), None, **attrs))
+def _conv_weight_gradient(g: Spec, x: Spec, *, shape: Shape, **attrs: Any) -> Plan:
+    return _back_to(shape, g, _conv(x, Spec.new(shape, g.dtype), None, **attrs))
 
 
-def _avg_pool2d_gradient(g: Spec, *, shape: Shape, **attrs: Any) -> Plan:
-    return _back_to(shape, g, _avg_pool2d(Spec.new(shape, g.dtype), **attrs))
+def _avg_pool_gradient(g: Spec, *, shape: Shape, **attrs: Any) -> Plan:
+    return _back_to(shape, g, _avg_pool(Spec.new(shape, g.dtype), **attrs))
 
 
-def _max_pool2d_gradient(g: Spec, indices: Spec, *, shape: Shape, **sliding: Any) -> Plan:
-    forward = _max_pool2d(Spec.new(shape, require_kind(g.dtype, "f")), return_indices=False, **sliding)
+def _max_pool_gradient(g: Spec, indices: Spec, *, shape: Shape, **sliding: Any) -> Plan:
+    forward = _max_pool(Spec.new(shape, require_kind(g.dtype, "f")), return_indices=False, **sliding)
     require_shape(g, forward.results[0].shape, "g")
     require_shape(indices, g.shape, "indices")
     return Plan.new(shape, g.dtype, [None, dtypes.INT64], **forward.attrs)
+
+
+def _of_batches(rule: Callable[..., Plan]) -> Callable[..., Plan]:
+    """For batches of images or of volumes. With `channels_last` the result's axis 1 is moved to the end."""
+
+    def plan(first: Spec, *rest: Spec | None, channels_last: bool, **attrs: Any) -> Plan:
+        if first.ndim not in (4, 5) or len(attrs.get("shape", first.shape)) != first.ndim:
+            raise InvalidArgument(f"expected a batch of images or of volumes, not shape {first.shape}")
+        found = rule(first, *rest, rank=first.ndim - 2, **attrs)
+        (batch, channels, *places), dtype = found.results[0][:2]
+        return replace(found, results=(Spec.new((batch, *places, channels), dtype),)) if channels_last else found
+
+    return plan
 
 
 _CONVOLVING: dict[str, Any] = {"stride": Ints(1), "padding": Ints(0), "dilation": Ints(1), "groups": Int(1)}
 _POOLING: dict[str, Any] = {"kernel_size": Ints(), "stride": Ints(None), "padding": Ints(0), "ceil_mode": Bool(False)}
 _AVERAGING: dict[str, Any] = {**_POOLING, "count_include_pad": Bool(True), "divisor_override": Int(None)}
 
-AVG_POOL2D = Op("avg_pool2d", _avg_pool2d, **_AVERAGING)
-CONV2D = Op("conv2d", _conv2d, "x weight bias?", **_CONVOLVING)
-MAX_POOL2D = Op("max_pool2d", _max_pool2d, **_POOLING, dilation=Ints(1), return_indices=Bool(False))
+AVG_POOL2D = Op("avg_pool2d", _avg_pool, **_AVERAGING)
+CONV2D = Op("conv2d", _conv, "x weight bias?", **_CONVOLVING)
+MAX_POOL2D = Op("max_pool2d", _max_pool, **_POOLING, dilation=Ints(1), return_indices=Bool(False))
 
-AVG_POOL2D_GRADIENT = Op("_avg_pool2d_gradient", _avg_pool2d_gradient, "g", shape=Ints(), **_AVERAGING)
-CONV2D_INPUT_GRADIENT = Op("_conv2d_input_gradient", _conv2d_input_gradient, "g weight", shape=Ints(), **_CONVOLVING)
-CONV2D_WEIGHT_GRADIENT = Op("_conv2d_weight_gradient", _conv2d_weight_gradient, "g x", shape=Ints(), **_CONVOLVING)
+AVG_POOL2D_GRADIENT = Op("_avg_pool2d_gradient", _avg_pool_gradient, "g", shape=Ints(), **_AVERAGING)
+CONV2D_INPUT_GRADIENT = Op("_conv2d_input_gradient", _conv_input_gradient, "g weight", shape=Ints(), **_CONVOLVING)
+CONV2D_WEIGHT_GRADIENT = Op("_conv2d_weight_gradient", _conv_weight_gradient, "g x", shape=Ints(), **_CONVOLVING)
 MAX_POOL2D_KEEPING = Keeping(MAX_POOL2D, lambda plan, x: plan.results[0]._replace(dtype=dtypes.INT64))
 MAX_POOL2D_GRADIENT = Op(
-    "_max_pool2d_gradient", _max_pool2d_gradient, "g indices", shape=Ints(), **_POOLING, dilation=Ints(1)
+    "_max_pool2d_gradient", _max_pool_gradient, "g indices", shape=Ints(), **_POOLING, dilation=Ints(1)
+)
+
+_BATCHES: dict[str, Any] = {**_CONVOLVING, "channels_last": Bool(False)}
+CONV = Op("_conv", _of_batches(_conv), "x weight bias?", **_BATCHES)
+CONV_INPUT_GRADIENT = Op(
+    "_conv_input_gradient", _of_batches(_conv_input_gradient), "g weight", shape=Ints(), **_BATCHES
+)
+CONV_WEIGHT_GRADIENT = Op("_conv_weight_gradient", _of_batches(_conv_weight_gradient), "g x", shape=Ints(), **_BATCHES)
+
+AVG_POOL3D = Op("_avg_pool3d", partial(_avg_pool, rank=3), **_AVERAGING)
+AVG_POOL3D_GRADIENT = Op("_avg_pool3d_gradient", partial(_avg_pool_gradient, rank=3), "g", shape=Ints(), **_AVERAGING)
+MAX_POOL3D = Op("_max_pool3d", partial(_max_pool, rank=3), **_POOLING, dilation=Ints(1), return_indices=Bool(False))
+MAX_POOL3D_GRADIENT = Op(
+    "_max_pool3d_gradient", partial(_max_pool_gradient, rank=3), "g indices", shape=Ints(), **_POOLING, dilation=Ints(1)
 )

@@ -1,7 +1,8 @@
-"""Batch norm and layer norm. Kernels get the setting `folded`: the shape to see `x` in, with the weights on axis 1."""
+"""The norm layers. Kernels get the setting `folded`: the shape to see `x` in, with the weights on axis 1."""
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from teletensor_protocol import dtypes
@@ -119,6 +120,41 @@ def _layer_norm_gradient(g: Spec, x: Spec, weight: Spec | None, mean: Spec, scal
     return _gradients(g, x, weight, mean, scale, (rows, length * rest), rows)
 
 
+def _group_norm(x: Spec, weight: Spec | None, bias: Spec | None, *, groups: int, eps: float) -> Plan:
+    """The result, and the mean and scale of each group of each example."""
+    if x.ndim < 2 or groups < 1 or x.shape[1] % groups:
+        raise InvalidArgument(f"groups must divide the channels on axis 1 of {x.shape}, but is {groups}")
+    require_shape(weight, x.shape[1:2], "weight")
+    require_shape(bias, x.shape[1:2], "bias")
+    _check_eps(eps)
+    dtype = float_type(x, weight, bias)
+    statistic = Spec.new((x.shape[0], groups), dtypes.widened(dtype))
+    return Plan((Spec.new(x.shape, dtype), statistic, statistic), dtype, {"folded": _around(x, 1)})
+
+
+def _group_norm_gradient(g: Spec, x: Spec, weight: Spec | None, mean: Spec, scale: Spec, *, groups: int) -> Plan:
+    forward = _group_norm(x, weight, None, groups=groups, eps=0)
+    require_shape(g, x.shape, "g")
+    require_shape(mean, forward.results[1].shape, "mean")
+    require_shape(scale, mean.shape, "scale")
+    vector = Spec.new(x.shape[1:2], forward.results[1].dtype)
+    return Plan((forward.results[0], vector, vector), vector.dtype, forward.attrs)
+
+
+def _rms_norm(x: Spec, weight: Spec | None, *, normalized_shape: Shape, eps: float) -> Plan:
+    """The result, and the scale of each row, which broadcasts to `x`."""
+    plan, rank = _layer_norm(x, weight, None, normalized_shape=normalized_shape, eps=eps), len(normalized_shape)
+    scale = Spec.new((*x.shape[:-rank], *[1] * rank), dtypes.widened(plan.results[0].dtype))
+    return replace(plan, results=(*plan.results, scale))
+
+
+def _rms_norm_gradient(g: Spec, x: Spec, weight: Spec | None, scale: Spec, *, normalized_shape: Shape) -> Plan:
+    y, kept = _rms_norm(x, weight, normalized_shape=normalized_shape, eps=0).results
+    require_shape(g, x.shape, "g")
+    require_shape(scale, kept.shape, "scale")
+    return Plan((y, Spec.new(normalized_shape, kept.dtype)), kept.dtype)
+
+
 class _WritingInTraining(Op):
     def changed(self, specs: Sequence[Spec | None], attrs: Mapping[str, Any], out: Spec | None = None) -> list[int]:
         return [i for i in super().changed(specs, attrs, out) if attrs["training"] or i not in self.writes]
@@ -145,3 +181,8 @@ BATCH_NORM_KEEPING = Keeping(BATCH_NORM, _per_channel, _per_channel)
 LAYER_NORM_KEEPING = Keeping(LAYER_NORM, _per_row, _per_row)
 BATCH_NORM_GRADIENT = Op("_batch_norm_gradient", _batch_norm_gradient, "g x weight? mean scale", axis=Int())
 LAYER_NORM_GRADIENT = Op("_layer_norm_gradient", _layer_norm_gradient, "g x weight? mean scale", axis=Int())
+
+GROUP_NORM = Op("_group_norm", _group_norm, "x weight? bias?", groups=Int(), eps=Float())
+GROUP_NORM_GRADIENT = Op("_group_norm_gradient", _group_norm_gradient, "g x weight? mean scale", groups=Int())
+RMS_NORM = Op("_rms_norm", _rms_norm, "x weight?", normalized_shape=Ints(), eps=Float())
+RMS_NORM_GRADIENT = Op("_rms_norm_gradient", _rms_norm_gradient, "g x weight? scale", normalized_shape=Ints())

@@ -26,6 +26,11 @@ def gelu_gradient(xp: Namespace, g: Array, x: Array, *, approximate: bool) -> Ar
     return xp.gelu_gradient(g, x, approximate)
 
 
+@kernel(ops.THRESHOLD_GRADIENT, scratch=1, elementwise=True)
+def threshold_gradient(xp: Namespace, g: Array, x: Array, *, threshold: float) -> Array:
+    return xp.threshold_gradient(g, x, threshold)
+
+
 @kernel(ops.SOFTMAX, scratch=1)
 def softmax(xp: Namespace, x: Array, *, axis: int) -> Array:
     return xp.softmax(x, axis)
@@ -34,6 +39,16 @@ def softmax(xp: Namespace, x: Array, *, axis: int) -> Array:
 @kernel(ops.LOG_SOFTMAX, scratch=2)
 def log_softmax(xp: Namespace, x: Array, *, axis: int) -> Array:
     return xp.log_softmax(x, axis)
+
+
+@kernel(ops.SOFTMAX_GRADIENT, scratch=2)
+def softmax_gradient(xp: Namespace, g: Array, out: Array, *, axis: int) -> Array:
+    return xp.softmax_gradient(g, out, axis)
+
+
+@kernel(ops.LOG_SOFTMAX_GRADIENT, scratch=2)
+def log_softmax_gradient(xp: Namespace, g: Array, out: Array, *, axis: int) -> Array:
+    return xp.log_softmax_gradient(g, out, axis)
 
 
 @kernel(ops.BIAS_ADD, scratch=0)

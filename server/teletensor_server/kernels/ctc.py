@@ -1,4 +1,4 @@
-"""The kernel for connectionist temporal classification: the forward-backward algorithm, on logarithms.
+"""Kernels for connectionist temporal classification: the forward-backward algorithm, on logarithms.
 
 A target of L labels has 2L + 1 states, with a blank before, between and after the labels. At each step an alignment
 stays in its state, moves to the next, or skips the blank between two different labels.
@@ -9,9 +9,11 @@ from typing import Any
 
 from teletensor_protocol import dtypes
 from teletensor_protocol.errors import InvalidArgument, OutOfRange
+from teletensor_protocol.ops import criteria
 from teletensor_protocol.ops import losses as ops
 from teletensor_protocol.spec import Spec
 from teletensor_server.engines.base import Array, Namespace
+from teletensor_server.kernels.indexing import checked_indices
 from teletensor_server.kernels.losses import reduced
 from teletensor_server.kernels.registry import kernel
 from teletensor_server.kernels.scope import Scope
@@ -39,15 +41,23 @@ def ctc_loss(
     lengths = _lengths(xp, input_lengths, steps, batch)
     if not batch:
         return reduced(xp.zeros((0,), logits.dtype), reduction, xp.zeros_like(logits) if keep else None)
+    losses, slope = _align(xp, scope, xp.log_softmax(logits, -1), states, last, lengths, keep)
+    return reduced(losses, reduction, slope)
+
+
+def _align(
+    xp: Namespace, scope: Scope, logs: Array, states: Array, last: Array, lengths: Array, keep: bool
+) -> tuple[Array, Array | None]:
+    """Each sequence's loss, and with `keep` its gradient for the logits. That of an impossible target is zero."""
+    steps, batch, classes = logs.shape
     rows, positions = xp.arange(batch), xp.arange(states.shape[1])
-    zero, never = xp.zeros((), logits.dtype), xp.full((), -math.inf, logits.dtype)
-    logs = xp.log_softmax(logits, -1)
+    zero, never = xp.zeros((), logs.dtype), xp.full((), -math.inf, logs.dtype)
     counts = (xp.arange(steps)[:, None] < lengths)[..., None]
     emitted = xp.where(counts & (positions <= last), logs[:, rows[:, None], states], never)
     skips = xp.where(states[:, 2:] != states[:, :-2], zero, never)
 
     # Row t of `alphas` is the chance of being in each state after t steps.
-    alphas = xp.full((steps + 1, *states.shape), -math.inf, logits.dtype)
+    alphas = xp.full((steps + 1, *states.shape), -math.inf, logs.dtype)
     alphas[0, :, 0] = 0
     for step in range(steps):
         scope.check_cancelled()
@@ -59,7 +69,7 @@ def ctc_loss(
     ends = alphas[lengths, rows]
     total = xp.logaddexp(ends[rows, last[:, 0]], xp.where(last[:, 0] > 0, ends[rows, last[:, 0] - 1], never))
     if not keep:
-        return reduced(-total, reduction, None)
+        return -total, None
 
     # `beta` is the chance of finishing from each state. With it, `alphas` becomes that of passing through.
     final = xp.where((positions == last) | (positions == last - 1), zero, never)
@@ -75,7 +85,7 @@ def ctc_loss(
     slope = xp.exp(logs).reshape(-1)
     places = xp.arange(steps * batch).reshape(steps, batch, 1) * classes + states
     xp.add_at(slope, (places.reshape(-1),), -xp.exp(alphas[1:] - total[:, None]).reshape(-1))
-    return reduced(-total, reduction, xp.where(counts & (total != never)[:, None], slope.reshape(logs.shape), zero))
+    return -total, xp.where(counts & (total != never)[:, None], slope.reshape(logs.shape), zero)
 
 
 def _states(xp: Namespace, labels: Array, padding_mask: int, classes: int) -> tuple[Array, Array]:
@@ -105,3 +115,34 @@ def _lengths(xp: Namespace, input_lengths: Array | None, steps: int, batch: int)
 def ctc_loss_gradient(xp: Namespace, g: Array, slope: Array, logits: Array, *, result: Spec) -> Array:
     """`logits` is an operand only so that an outer tape sees that the result depends on it."""
     return xp.broadcast_to(g * slope, result.shape)
+
+
+def _padded_targets(xp: Namespace, scope: Scope, logs: Array, targets: Array, counts: Array, blank: int) -> Array:
+    """A checked row of labels for each sequence, as long as the longest and filled up with blanks."""
+    (steps, batch, classes), longest, room = logs.shape, int(xp.max(counts)), targets.shape[-1]
+    if int(xp.min(counts)) < 0 or longest > room or (targets.ndim == 1 and int(xp.sum(counts)) != room):
+        raise InvalidArgument(
+            f"target_lengths must not be negative, and must fit targets of shape {tuple(targets.shape)}"
+        )
+    scope.reserve(8 * 8 * (steps + 2) * batch * (2 * longest + 3))
+    present = xp.arange(longest) < counts[:, None]
+    if targets.ndim == 1:
+        targets = targets[((xp.cumsum(counts, axis=0) - counts)[:, None] + xp.arange(longest)) * present]
+    labels = xp.where(present, targets[:, :longest], xp.full((), blank, dtypes.INT64))
+    return checked_indices(xp, labels, classes, wrap=False)
+
+
+@kernel(criteria.CTC, scratch=8)
+def ctc(xp: Namespace, logs: Array, targets: Array, lengths: Array, counts: Array, *, blank: int, scope: Scope) -> Any:
+    labels = _padded_targets(xp, scope, logs, targets, counts, blank)
+    states = xp.full((len(labels), 2 * labels.shape[1] + 1), blank, dtypes.INT64)
+    states[:, 1::2] = labels
+    return _align(xp, scope, logs, states, 2 * counts[:, None], _lengths(xp, lengths, *logs.shape[:2]), keep=True)
+
+
+@kernel(criteria.CTC, library="torch", scratch=8)
+def fused_ctc(
+    xp: Namespace, logs: Array, targets: Array, lengths: Array, counts: Array, *, blank: int, scope: Scope
+) -> Any:
+    labels = _padded_targets(xp, scope, logs, targets, counts, blank)
+    return xp.fused_ctc(logs, labels, _lengths(xp, lengths, *logs.shape[:2]), counts, blank)

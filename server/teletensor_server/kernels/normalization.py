@@ -1,4 +1,4 @@
-"""Kernels for batch norm and layer norm. The engines' primitives take folded arrays that are not empty."""
+"""Kernels for the norm layers. The engines' primitives take folded arrays that are not empty."""
 
 import math
 from typing import Any
@@ -105,3 +105,37 @@ def batch_norm_gradient(xp: Namespace, *operands: Array, folded: Shape) -> Any:
 @kernel(ops.LAYER_NORM_GRADIENT, scratch=5)
 def layer_norm_gradient(xp: Namespace, *operands: Array, folded: Shape) -> Any:
     return _gradients(xp, xp.layer_norm_gradient, *operands, folded=folded)
+
+
+@kernel(ops.GROUP_NORM, scratch=3)
+def group_norm(
+    xp: Namespace, x: Array, weight: Array | None, bias: Array | None, *, folded: Shape, groups: int, eps: float
+) -> Any:
+    if 0 in folded:
+        return x, *(xp.full((len(x), groups), math.nan, x.dtype) for _ in range(2))
+    y, mean, scale = xp.group_norm(x.reshape(folded), weight, bias, groups, eps)
+    return y.reshape(x.shape), mean, scale
+
+
+@kernel(ops.GROUP_NORM_GRADIENT, scratch=6)
+def group_norm_gradient(xp: Namespace, *operands: Array, folded: Shape) -> Any:
+    return _gradients(xp, xp.group_norm_gradient, *operands, folded=folded)
+
+
+@kernel(ops.RMS_NORM, scratch=2)
+def rms_norm(xp: Namespace, x: Array, weight: Array | None, *, normalized_shape: Shape, eps: float) -> Any:
+    scale = xp.rsqrt(xp.mean(x * x, axis=tuple(range(x.ndim - len(normalized_shape), x.ndim)), keepdims=True) + eps)
+    y = x * scale
+    if weight is not None:
+        y *= weight
+    return y, scale
+
+
+@kernel(ops.RMS_NORM_GRADIENT, scratch=4)
+def rms_norm_gradient(
+    xp: Namespace, g: Array, x: Array, weight: Array | None, scale: Array, *, normalized_shape: Shape
+) -> Any:
+    unit, h, first = x * scale, g if weight is None else g * weight, x.ndim - len(normalized_shape)
+    by_weight = xp.sum(g * unit, axis=tuple(range(first)))
+    unit *= xp.mean(h * unit, axis=tuple(range(first, x.ndim)), keepdims=True)
+    return (h - unit) * scale, by_weight

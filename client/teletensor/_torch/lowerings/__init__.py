@@ -3,5 +3,6 @@
 import importlib
 import pkgutil
 
-for _family in pkgutil.iter_modules(__path__):
+# The ops on lists are made from the lowerings of the others.
+for _family in sorted(pkgutil.iter_modules(__path__), key=lambda family: family.name == "foreach"):
     importlib.import_module(f"{__name__}.{_family.name}")

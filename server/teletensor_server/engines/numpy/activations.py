@@ -11,7 +11,18 @@ from teletensor_server.engines.base import Array
 from teletensor_server.engines.numpy.reductions import sum
 from teletensor_server.engines.scratch import allocates, copies
 
-__all__ = ["gelu", "gelu_gradient", "log_softmax", "relu", "relu_gradient", "sigmoid", "softmax"]
+__all__ = [
+    "gelu",
+    "gelu_gradient",
+    "log_softmax",
+    "log_softmax_gradient",
+    "relu",
+    "relu_gradient",
+    "sigmoid",
+    "softmax",
+    "softmax_gradient",
+    "threshold_gradient",
+]
 
 _ROOT = math.sqrt(2 / math.pi)
 _BITS = {4: np.dtype(np.int32), 8: np.dtype(np.int64)}
@@ -25,6 +36,10 @@ def relu(x: Array) -> Array:
 def relu_gradient(g: Array, out: Array) -> Array:
     # `where` mispredicts every other branch, and multiplying the floats would turn an infinite `g` into NaN.
     return (g.view(_BITS[g.itemsize]) * (out != 0)).view(g.dtype)
+
+
+def threshold_gradient(g: Array, x: Array, threshold: float) -> Array:
+    return relu_gradient(g, ~(x <= threshold))
 
 
 def _tanh_of_cubic(x: Array) -> Array:
@@ -57,3 +72,11 @@ def log_softmax(x: Array, axis: int) -> Array:
     result = _below_peak(x, axis)
     result -= np.log(sum(np.exp(result), axis, keepdims=True))
     return result
+
+
+def softmax_gradient(g: Array, out: Array, axis: int) -> Array:
+    return out * (g - sum(np.asarray(g * out), axis, keepdims=True))
+
+
+def log_softmax_gradient(g: Array, out: Array, axis: int) -> Array:
+    return g - np.exp(out) * sum(g, axis, keepdims=True)

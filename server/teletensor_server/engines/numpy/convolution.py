@@ -1,5 +1,6 @@
 """Primitives for convolution, as products of matrices, and for pooling, whose images come with one channel."""
 
+import functools
 import math
 
 import numpy as np
@@ -13,14 +14,14 @@ from teletensor_server.engines.numpy.windows import blocks, examples_per_block, 
 from teletensor_server.engines.scratch import allocates
 
 __all__ = [
-    "avg_pool2d",
-    "avg_pool2d_gradient",
-    "conv2d",
-    "conv2d_input_gradient",
-    "conv2d_weight_gradient",
-    "max_pool2d",
-    "max_pool2d_gradient",
-    "max_pool2d_with_indices",
+    "avg_pool",
+    "avg_pool_gradient",
+    "conv",
+    "conv_input_gradient",
+    "conv_weight_gradient",
+    "max_pool",
+    "max_pool_gradient",
+    "max_pool_with_indices",
 ]
 
 
@@ -40,24 +41,24 @@ def _patches(x: Array, window: Window, groups: int) -> Array:
 
 
 def _unfolding(images: Shape, weight: Shape, window: Window, dtype: DType) -> int:
-    examples = min(math.prod(images[:-3]), examples_per_block(images[-3], window))
-    each = window.unfolded_size(images[-3]) + 2 * weight[0] * math.prod(window.counts)
+    examples = min(math.prod(images[: -window.rank - 1]), examples_per_block(images[-window.rank - 1], window))
+    each = window.unfolded_size(images[-window.rank - 1]) + 2 * weight[0] * math.prod(window.counts)
     return (examples * each + 2 * math.prod(weight)) * dtype.itemsize
 
 
 @allocates(_unfolding)
-def conv2d(x: Array, weight: Array, bias: Array | None, window: Window, groups: int) -> Array:
+def conv(x: Array, weight: Array, bias: Array | None, window: Window, groups: int) -> Array:
     y, filters = np.empty((len(x), len(weight), *window.counts), x.dtype), _filters(weight, groups)
     for block in blocks(len(x), x.shape[1], window):
         responses = (filters @ _patches(x[block], window, groups)).reshape(len(weight), -1, *window.counts)
         if bias is not None:
-            responses += bias[:, None, None, None]
+            responses += bias.reshape(-1, 1, *[1] * window.rank)
         y[block] = responses.swapaxes(0, 1)
     return y
 
 
 @allocates(_unfolding)
-def conv2d_input_gradient(g: Array, weight: Array, window: Window, groups: int) -> Array:
+def conv_input_gradient(g: Array, weight: Array, window: Window, groups: int) -> Array:
     channels, filters = weight.shape[1] * groups, _filters(weight, groups)
     result = np.empty((len(g), channels, *window.image), g.dtype)
     for block in blocks(len(g), channels, window):
@@ -67,7 +68,7 @@ def conv2d_input_gradient(g: Array, weight: Array, window: Window, groups: int) 
 
 
 @allocates(_unfolding)
-def conv2d_weight_gradient(g: Array, x: Array, window: Window, groups: int) -> Array:
+def conv_weight_gradient(g: Array, x: Array, window: Window, groups: int) -> Array:
     result = np.zeros((g.shape[1], x.shape[1] // groups, *window.size), g.dtype)
     filters = _filters(result, groups)
     for block in blocks(len(x), x.shape[1], window):
@@ -80,7 +81,7 @@ def _taps(x: Array, window: Window, fill: float) -> Array:
     return unfold(x, window, fill).reshape(-1, len(x), 1, *window.counts)
 
 
-def max_pool2d(x: Array, window: Window) -> Array:
+def max_pool(x: Array, window: Window) -> Array:
     peaks = np.empty((len(x), 1, *window.counts), x.dtype)
     for block in blocks(len(x), 1, window):
         _taps(x[block], window, -np.inf).max(axis=0, out=peaks[block])
@@ -92,7 +93,7 @@ def _pooling(planes: int, window: Window) -> int:
 
 
 @allocates(_pooling)
-def max_pool2d_with_indices(x: Array, window: Window) -> tuple[Array, Array]:
+def max_pool_with_indices(x: Array, window: Window) -> tuple[Array, Array]:
     peaks = np.empty((len(x), 1, *window.counts), x.dtype)
     indices = np.empty(peaks.shape, np.int64)
     places = _taps(np.arange(math.prod(window.image)).reshape(1, 1, *window.image), window, -1)
@@ -106,12 +107,12 @@ def max_pool2d_with_indices(x: Array, window: Window) -> tuple[Array, Array]:
     return peaks, indices
 
 
-def max_pool2d_gradient(g: Array, indices: Array, window: Window) -> Array:
+def max_pool_gradient(g: Array, indices: Array, window: Window) -> Array:
     result = np.zeros((len(g), 1, *window.image), g.dtype)
     for block in blocks(len(g), 1, window):
         part = result[block].reshape(-1)
         starts = np.arange(0, len(part), math.prod(window.image))
-        np.add.at(part, (indices[block] + starts[:, None, None, None]).reshape(-1), g[block].reshape(-1))
+        np.add.at(part, (indices[block] + starts.reshape(-1, 1, *[1] * window.rank)).reshape(-1), g[block].reshape(-1))
     return result
 
 
@@ -124,10 +125,10 @@ def _divisors(window: Window, count_include_pad: bool, divisor_override: int | N
         margin = window.padding[axis] * count_include_pad
         return np.minimum(starts + window.size[axis], window.image[axis] + margin) - np.maximum(starts, -margin)
 
-    return np.outer(covered(0), covered(1))
+    return functools.reduce(np.multiply.outer, map(covered, range(window.rank)))
 
 
-def avg_pool2d(x: Array, window: Window, count_include_pad: bool, divisor_override: int | None) -> Array:
+def avg_pool(x: Array, window: Window, count_include_pad: bool, divisor_override: int | None) -> Array:
     sums = np.empty((len(x), 1, *window.counts), x.dtype)
     for block in blocks(len(x), 1, window):
         sums[block] = sum(_taps(x[block], window, 0), 0)
@@ -135,7 +136,7 @@ def avg_pool2d(x: Array, window: Window, count_include_pad: bool, divisor_overri
     return sums
 
 
-def avg_pool2d_gradient(g: Array, window: Window, count_include_pad: bool, divisor_override: int | None) -> Array:
+def avg_pool_gradient(g: Array, window: Window, count_include_pad: bool, divisor_override: int | None) -> Array:
     result = np.empty((len(g), 1, *window.image), g.dtype)
     divisors = np.asarray(_divisors(window, count_include_pad, divisor_override), g.dtype)
     for block in blocks(len(g), 1, window):

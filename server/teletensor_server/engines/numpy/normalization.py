@@ -1,9 +1,17 @@
-"""Primitives for batch norm, on (before, channels, after), and for layer norm, on rows."""
+"""Primitives for batch norm and group norm, on (before, channels, after), and for layer norm, on rows."""
 
 from teletensor_server.engines.base import Array
 from teletensor_server.engines.numpy import reductions
 
-__all__ = ["batch_norm", "batch_norm_gradient", "batch_norm_inference", "layer_norm", "layer_norm_gradient"]
+__all__ = [
+    "batch_norm",
+    "batch_norm_gradient",
+    "batch_norm_inference",
+    "group_norm",
+    "group_norm_gradient",
+    "layer_norm",
+    "layer_norm_gradient",
+]
 
 
 def _channel_mean(x: Array) -> Array:
@@ -67,3 +75,20 @@ def layer_norm_gradient(g: Array, x: Array, weight: Array | None, mean: Array, s
     by_x -= unit * _row_mean(h * unit)
     by_x *= scale[:, None]
     return by_x, by_weight, by_bias
+
+
+def group_norm(x: Array, weight: Array | None, bias: Array | None, groups: int, eps: float) -> tuple[Array, ...]:
+    y, mean, scale = layer_norm(x.reshape(len(x) * groups, -1), None, None, eps)
+    y = y.reshape(x.shape)
+    if weight is not None:
+        y *= weight[:, None]
+    if bias is not None:
+        y += bias[:, None]
+    return y, mean.reshape(-1, groups), scale.reshape(-1, groups)
+
+
+def group_norm_gradient(g: Array, x: Array, weight: Array | None, mean: Array, scale: Array) -> tuple[Array, ...]:
+    rows, h = x.reshape(mean.size, -1), g if weight is None else g * weight[:, None]
+    by_x = layer_norm_gradient(h.reshape(rows.shape), rows, None, mean.ravel(), scale.ravel())[0]
+    unit = ((rows - mean.reshape(-1, 1)) * scale.reshape(-1, 1)).reshape(x.shape)
+    return by_x, reductions.sum(g * unit, (0, 2)), reductions.sum(g, (0, 2))

@@ -1,6 +1,7 @@
 """Sliding windows as matrices, for convolution and pooling.
 
 Images (N, C, H, W) unfold to (C, taps down, taps across, N, windows down, windows across), a block at a time.
+Volumes have one more axis of taps, and of windows.
 """
 
 import math
@@ -26,14 +27,12 @@ def blocks(examples: int, channels: int, window: Window) -> Iterator[slice]:
 
 
 def _inside(padded: Array, window: Window) -> Array:
-    (top, left), (height, width) = window.padding, window.image
-    return padded[..., top : top + height, left : left + width]
+    return padded[(..., *(slice(start, start + n) for start, n in zip(window.padding, window.image, strict=True)))]
 
 
 def _windows(padded: Array, window: Window) -> Array:
-    example, channel, row, column = padded.strides
-    taps = row * window.dilation[0], column * window.dilation[1]
-    steps = row * window.stride[0], column * window.stride[1]
+    example, channel, *places = padded.strides
+    taps, steps = np.multiply(places, window.dilation), np.multiply(places, window.stride)
     shape = (padded.shape[1], *window.size, len(padded), *window.counts)
     return as_strided(padded, shape, (channel, *taps, example, *steps))
 
@@ -49,13 +48,13 @@ def unfold(x: Array, window: Window, fill: float = 0) -> Array:
 
 def fold(columns: Array, window: Window) -> Array:
     """The transpose of `unfold`: each place in the images gets the sum of the taps that cover it."""
-    padded = np.zeros((columns.shape[3], len(columns), *window.padded), columns.dtype)
+    padded = np.zeros((columns.shape[1 + window.rank], len(columns), *window.padded), columns.dtype)
     windows = _windows(padded, window)
     # Windows overlap, so one addition can take one tap of every window, or every tap of one window.
     if math.prod(window.size) <= math.prod(window.counts):
-        for row, column in np.ndindex(window.size):
-            windows[:, row, column] += columns[:, row, column]
+        for tap in np.ndindex(window.size):
+            windows[(slice(None), *tap)] += columns[(slice(None), *tap)]
     else:
-        for row, column in np.ndindex(window.counts):
-            windows[..., row, column] += columns[..., row, column]
+        for place in np.ndindex(window.counts):
+            windows[(..., *place)] += columns[(..., *place)]
     return _inside(padded, window)

@@ -5,7 +5,17 @@ import torch
 from teletensor_server.engines.base import Array
 from teletensor_server.engines.torch.storage import is_long_sum
 
-__all__ = ["gelu", "gelu_gradient", "log_softmax", "relu", "relu_gradient", "softmax"]
+__all__ = [
+    "gelu",
+    "gelu_gradient",
+    "log_softmax",
+    "log_softmax_gradient",
+    "relu",
+    "relu_gradient",
+    "softmax",
+    "softmax_gradient",
+    "threshold_gradient",
+]
 
 
 def relu(x: Array) -> Array:
@@ -15,6 +25,10 @@ def relu(x: Array) -> Array:
 
 def relu_gradient(g: Array, out: Array) -> Array:
     return torch.ops.aten.threshold_backward.default(g, out, 0)
+
+
+def threshold_gradient(g: Array, x: Array, threshold: float) -> Array:
+    return torch.ops.aten.threshold_backward.default(g, x, threshold)
 
 
 def gelu(x: Array, approximate: bool) -> Array:
@@ -39,3 +53,11 @@ def log_softmax(x: Array, axis: int) -> Array:
     if x.ndim and is_long_sum(x, x.shape[axis]):
         result -= result.exp().sum(axis, keepdim=True).log_()
     return result
+
+
+def softmax_gradient(g: Array, out: Array, axis: int) -> Array:
+    return torch.ops.aten._softmax_backward_data.default(g, out, axis, g.dtype)
+
+
+def log_softmax_gradient(g: Array, out: Array, axis: int) -> Array:
+    return torch.ops.aten._log_softmax_backward_data.default(g, out, axis, g.dtype)

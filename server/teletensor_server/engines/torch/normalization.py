@@ -1,4 +1,4 @@
-"""Primitives for batch norm and layer norm, on PyTorch's own kernels, not all of which follow a vector's strides."""
+"""Primitives for the norm layers, on PyTorch's own kernels, not all of which follow a vector's strides."""
 
 from typing import Any
 
@@ -8,7 +8,15 @@ from teletensor_server.engines.base import Array
 from teletensor_server.engines.torch import reductions
 from teletensor_server.engines.torch.storage import is_long_sum
 
-__all__ = ["batch_norm", "batch_norm_gradient", "batch_norm_inference", "layer_norm", "layer_norm_gradient"]
+__all__ = [
+    "batch_norm",
+    "batch_norm_gradient",
+    "batch_norm_inference",
+    "group_norm",
+    "group_norm_gradient",
+    "layer_norm",
+    "layer_norm_gradient",
+]
 
 _aten = torch.ops.aten
 _ALL = [True, True, True]
@@ -59,3 +67,13 @@ def layer_norm_gradient(g: Array, x: Array, weight: Array | None, mean: Array, s
     if is_long_sum(x, len(x)):
         return found[0], (x - mean[:, None]).mul_(scale[:, None]).mul_(g).sum(0), g.sum(0)
     return found
+
+
+def group_norm(x: Array, weight: Array | None, bias: Array | None, groups: int, eps: float) -> Any:
+    x, weight, bias = _dense(x, weight, bias)
+    return _aten.native_group_norm.default(x, weight, bias, *x.shape, groups, eps)
+
+
+def group_norm_gradient(g: Array, x: Array, weight: Array | None, mean: Array, scale: Array) -> Any:
+    g, x, weight, mean, scale = _dense(g, x, x.new_ones(x.shape[1]) if weight is None else weight, mean, scale)
+    return _aten.native_group_norm_backward.default(g, x, mean, scale, weight, *x.shape, mean.shape[1], _ALL)

@@ -1,0 +1,129 @@
+"""Each layer gives the CPU's results, strides and gradients, in few ops and without waiting."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from tests.support.twins import assert_same, run, telling_strides
+
+torch.manual_seed(0)
+FLOAT32 = {"rtol": 1e-4, "atol": 2e-5}
+
+
+def x(*shape):
+    return torch.randn(shape)
+
+
+def last(*shape):
+    return x(*shape).contiguous(memory_format=torch.channels_last if len(shape) == 4 else torch.channels_last_3d)
+
+
+def trained(module):
+    """With weights and statistics that are not 0 or 1."""
+    for t in module.state_dict().values():
+        if t.is_floating_point():
+            t.uniform_(0.5, 1.5)
+    return module
+
+
+def calling(function, *args, **kwargs):
+    return lambda *tensors: function(*tensors, *args, **kwargs)
+
+
+def with_constant(function, constant, **kwargs):
+    return lambda t: function(t, constant.to(t.device, t.dtype if constant.is_floating_point() else None), **kwargs)
+
+
+attend = F.scaled_dot_product_attention
+QKV = x(2, 4, 5, 8), x(2, 4, 6, 8), x(2, 4, 6, 8)
+SEEN = x(2, 1, 5, 6) > -0.3
+SEEN[0, 0, 1] = False
+LABELS = torch.tensor([1, 0, -100, 3, 3])
+WORDS = torch.tensor([1, 2, 4, 2, 0, 3, 2])
+LOGS = x(9, 3, 5).log_softmax(2)
+
+TWICE = {
+    "conv1d": (nn.Conv1d(4, 6, 3, 2, 1, groups=2), x(2, 4, 9)),
+    "conv2d": (nn.Conv2d(3, 4, (3, 2), (2, 1), 1, (1, 2)), x(2, 3, 7, 6)),
+    "conv2d channels last": (nn.Conv2d(3, 4, 3), last(2, 3, 7, 6)),
+    "conv2d same": (nn.Conv2d(3, 4, 3, padding="same", bias=False), x(3, 7, 6)),
+    "conv3d": (nn.Conv3d(2, 4, (2, 3, 2), (1, 2, 1), 1, groups=2), x(2, 2, 4, 5, 3)),
+    "conv3d channels last": (nn.Conv3d(2, 3, 2), last(2, 2, 4, 5, 3)),
+    "transposed 1d": (nn.ConvTranspose1d(4, 6, 3, 2, 1, 1, groups=2), x(2, 4, 5)),
+    "transposed 2d": (nn.ConvTranspose2d(3, 2, 3, (1, 2), 1, (2, 1), dilation=3), x(2, 3, 4, 5)),
+    "transposed 3d": (nn.ConvTranspose3d(2, 3, 2, 2), x(1, 2, 3, 2, 3)),
+    "max pool 1d": (nn.MaxPool1d(3, 2, 1), x(2, 3, 9)),
+    "max pool 2d": (nn.MaxPool2d(3, 2, 1, return_indices=True, ceil_mode=True), last(2, 3, 8, 7)),
+    "max pool 3d": (nn.MaxPool3d(2, (1, 2, 1), 1, (1, 1, 2), return_indices=True), x(2, 2, 4, 5, 4)),
+    "avg pool 2d": (nn.AvgPool2d(3, 2, 1, True, False), x(2, 3, 8, 7)),
+    "avg pool 3d": (nn.AvgPool3d(3, 2, 1, True), x(2, 2, 4, 5, 6)),
+    "global pool": (nn.AdaptiveAvgPool2d(1), x(2, 3, 4, 5)),
+    "layer norm": (trained(nn.LayerNorm(6)), x(2, 3, 6)),
+    "layer norm of planes": (trained(nn.LayerNorm((3, 6), bias=False)), x(2, 3, 6)),
+    "rms norm": (trained(nn.RMSNorm(6)), x(2, 3, 6)),
+    "group norm": (trained(nn.GroupNorm(2, 6)), x(2, 6, 3, 4)),
+    "group norm channels last": (nn.GroupNorm(3, 6, affine=False), last(2, 6, 3, 4)),
+    "instance norm": (trained(nn.InstanceNorm1d(3, affine=True, track_running_stats=True)), x(2, 3, 7)),
+    "batch norm": (trained(nn.BatchNorm2d(3, momentum=0.3)), x(4, 3, 2, 5)),
+    "batch norm channels last": (trained(nn.BatchNorm2d(3)), last(4, 3, 2, 5)),
+    "frozen batch norm": (trained(nn.BatchNorm1d(3)).eval(), x(4, 3, 5)),
+    "embedding": (nn.Embedding(5, 3, padding_idx=4), WORDS),
+    "embedding by frequency": (nn.Embedding(5, 3, scale_grad_by_freq=True, max_norm=1.5), WORDS[None]),
+    "softmax": (nn.Softmax(1), x(2, 3, 4)),
+    "cross entropy": (nn.CrossEntropyLoss(torch.rand(4)), x(5, 4), LABELS),
+    "smoothed cross entropy": (nn.CrossEntropyLoss(label_smoothing=0.1, reduction="sum"), x(5, 4), LABELS),
+    "cross entropy of pixels": (nn.CrossEntropyLoss(reduction="none"), x(1, 4, 1, 5), LABELS[None, None]),
+    "nll of one row": (nn.NLLLoss(reduction="none"), x(4), LABELS[0]),
+    "mse": (nn.MSELoss(), x(3, 4), x(3, 4)),
+    "smooth l1": (nn.SmoothL1Loss(beta=0.7, reduction="none"), x(3, 4), x(3, 4)),
+    "huber": (nn.HuberLoss("sum", 0.7), x(3, 4), x(3, 4)),
+    "soft margin": (with_constant(F.soft_margin_loss, x(3, 4).sign()), x(3, 4)),
+    "bce": (nn.BCELoss(torch.rand(4)), torch.rand(3, 4), torch.rand(3, 4)),
+    "bce with logits": (nn.BCEWithLogitsLoss(torch.rand(4), pos_weight=torch.rand(4)), x(3, 4), torch.rand(3, 4)),
+    **{
+        repr(layer): (layer, 3 * last(2, 3, 2, 4))
+        for layer in (
+            *(nn.ReLU(), nn.GELU(), nn.GELU("tanh"), nn.SiLU(), nn.Tanh(), nn.Sigmoid(), nn.LeakyReLU(0.2), nn.SELU()),
+            *(nn.Softplus(2, 5), nn.Hardswish(), nn.ReLU6(), nn.Softshrink(), nn.Mish(), nn.PReLU(3)),
+            *(nn.Threshold(0.5, 2), nn.RReLU().eval()),
+        )
+    },
+}
+"""Those that have a second derivative."""
+
+ONCE = {
+    "hardsigmoid": (nn.Hardsigmoid(), 3 * x(4, 5)),
+    "attention": (attend, *QKV),
+    "causal attention": (calling(attend, is_causal=True, scale=0.2), *(x(2, 5, 4, 8).transpose(1, 2) for _ in "qkv")),
+    "attention with a mask": (attend, *QKV, SEEN),
+    "attention with a learned bias": (attend, *QKV, x(4, 5, 6)),
+    "attention with grouped heads": (calling(attend, enable_gqa=True), QKV[0], x(2, 2, 6, 8), x(2, 2, 6, 8)),
+    "attention without a batch": (attend, x(4, 5, 8), x(4, 6, 8), x(4, 6, 3), x(1, 6)),
+    "attention with two batches": (attend, x(3, 2, 4, 5, 8), *QKV[1:], SEEN),
+    "ctc": (calling(F.ctc_loss, [9, 7, 2], [3, 1, 3], zero_infinity=True), LOGS, WORDS % 4 + 1),
+    "ctc of rows": (nn.CTCLoss(4, "none"), LOGS, WORDS[:6].view(3, 2) % 4, *torch.tensor([[9, 7, 8], [2, 0, 2]])),
+    "multi margin": (nn.MultiMarginLoss(2, 0.8, torch.rand(5)), x(7, 5), WORDS),
+    "multilabel margin": (nn.MultiLabelMarginLoss(), x(2, 4), torch.tensor([[3, 0, -1, 1], [2, 2, 1, -1]])),
+    **{
+        f"{mode} of bags": (nn.EmbeddingBag(5, 3, mode=mode, padding_idx=4), WORDS, torch.tensor([0, 3, 3]))
+        for mode in ("sum", "mean", "max")
+    },
+    "weighted bags": (
+        nn.EmbeddingBag(5, 3, mode="sum", include_last_offset=True),
+        WORDS,
+        torch.tensor([0, 2, 7]),
+        x(7),
+    ),
+}
+LAYERS = TWICE | ONCE
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_results_and_gradients(name, place, session):
+    layer, *arguments = LAYERS[name]
+    order, waits = 1 + (name in TWICE), session.stats().round_trips
+    found, expected = run(layer, arguments, place, order), run(layer, arguments, "cpu", order)
+    assert session.stats().round_trips == waits
+    assert_same(found, expected, **FLOAT32)
+    assert list(map(telling_strides, found[0])) == list(map(telling_strides, expected[0]))
