@@ -10,13 +10,13 @@ from teletensor._core.tensor import Tensor
 from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.spec import Shape, broadcast_shapes
 
-_CHANNELS_LAST = {torch.channels_last: (0, 2, 3, 1), torch.channels_last_3d: (0, 2, 3, 4, 1)}
+CHANNELS_LAST = {torch.channels_last: (0, 2, 3, 1), torch.channels_last_3d: (0, 2, 3, 4, 1)}
 
 
 def order_of(shape: Shape, strides: Shape, memory_format: torch.memory_format | None = None) -> Shape:
     """The axes from the slowest to the fastest. Without a format, an axis that says nothing keeps its place."""
-    if memory_format in _CHANNELS_LAST:
-        if len(order := _CHANNELS_LAST[memory_format]) != len(shape):
+    if memory_format in CHANNELS_LAST:
+        if len(order := CHANNELS_LAST[memory_format]) != len(shape):
             raise InvalidArgument(f"required rank {len(order)} tensor to use {memory_format}")
         return order
     telling = [axis for axis, length in enumerate(shape) if length > 1 and strides[axis]]
@@ -48,7 +48,7 @@ def in_order(order: Shape, function: Callable[..., Tensor], *operands: Any) -> T
             return x
         return xp.permute_dims(x if x.ndim == rank else xp.expand_dims(x, tuple(range(rank - x.ndim))), order)
 
-    return xp.permute_dims(function(*map(turned, operands)), sorted(range(rank), key=order.__getitem__))
+    return xp.permute_dims(function(*map(turned, operands)), inverse(order))
 
 
 def like_operands(function: Callable[..., Tensor], *operands: Any) -> Tensor:
@@ -65,3 +65,12 @@ def like_operands(function: Callable[..., Tensor], *operands: Any) -> Tensor:
 def laid_out(x: Tensor, order: Shape) -> Tensor:
     """`x`, or a copy whose axes lie in `order`."""
     return x if order_like(x) == order_of(x.shape, strides_for(x.shape, order)) else in_order(order, xp.copy, x)
+
+
+def inverse(order: Shape) -> Shape:
+    return tuple(sorted(range(len(order)), key=order.__getitem__))
+
+
+def copy(x: Tensor) -> Tensor:
+    """A copy that keeps the order of the axes."""
+    return in_order(order_like(x), xp.copy, x)

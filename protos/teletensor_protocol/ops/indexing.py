@@ -54,12 +54,17 @@ def _incr_subtensor(x: Spec, value: Spec, *indices: Spec, index: str) -> Plan:
     return _set_subtensor(x, value, *indices, index=index)
 
 
+def _accumulate(x: Spec, value: Spec, *indices: Spec, index: str) -> Plan:
+    _check_addable(x, value)
+    return _setitem(x, value, *indices, index=index)
+
+
 def _add_at(x: Spec, value: Spec, *indices: Spec, index: str) -> Plan:
     """`incr_subtensor` without the copy, for the gradient tape's accumulators."""
-    _check_addable(x, value)
-    return replace(_setitem(x, value, *indices, index=index), results=(x,), donates=True)
+    return replace(_accumulate(x, value, *indices, index=index), results=(x,), donates=True)
 
 
+ACCUMULATE = Op("_accumulate", _accumulate, "x! value *indices", index=Text())
 ADD_AT = Op("_add_at", _add_at, "x! value *indices", index=Text())
 GETITEM = Op("getitem", _getitem, "x *indices", index=Text())
 INCR_SUBTENSOR = Op("incr_subtensor", _incr_subtensor, "x value *indices", index=Text())

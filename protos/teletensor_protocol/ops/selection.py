@@ -1,7 +1,7 @@
 """Ops that pick along one axis, by an index tensor or by a window that moves."""
 
 from teletensor_protocol import dtypes
-from teletensor_protocol.attributes import Int
+from teletensor_protocol.attributes import Choice, Int
 from teletensor_protocol.errors import InvalidArgument, InvalidType, OutOfRange
 from teletensor_protocol.op import Op
 from teletensor_protocol.ops.rules import require_kind, result_type
@@ -37,6 +37,15 @@ def _take_along_axis(x: Spec, indices: Spec, *, axis: int) -> Plan:
     return Plan.new(broadcast_shapes(_with_length(x.shape, axis, 1), indices.shape), x.dtype, axis=axis)
 
 
+def _reduce_at(x: Spec, indices: Spec, values: Spec, *, reduce: str) -> Plan:
+    """A copy of a vector, in which each value has been combined with the element that its index names."""
+    require_kind(indices.dtype, "iu", "indices")
+    require_kind(result_type(x, values), "biufc" if reduce == "prod" else "biuf")
+    if x.ndim != 1 or indices.ndim != 1 or values.shape != indices.shape:
+        raise InvalidArgument(f"expected a vector, and a value for each index, not {x.shape}, {indices.shape} and {values.shape}")
+    return Plan.new(x.shape, x.dtype, (None, None, x.dtype))
+
+
 def _check_window(x: Spec, start: Spec, size: int, axis: int) -> None:
     require_kind(start.dtype, "iu", "start")
     if start.shape:
@@ -64,5 +73,6 @@ def _dynamic_update_slice(x: Spec, value: Spec, start: Spec, *, axis: int) -> Pl
 
 DYNAMIC_SLICE = Op("dynamic_slice", _dynamic_slice, "x start", size=Int(), axis=Int(0))
 DYNAMIC_UPDATE_SLICE = Op("dynamic_update_slice", _dynamic_update_slice, "x value start", axis=Int(0))
+REDUCE_AT = Op("_reduce_at", _reduce_at, "x indices values", reduce=Choice("prod", "max", "min"))
 TAKE = Op("take", _take, "x indices", axis=Int(None))
 TAKE_ALONG_AXIS = Op("take_along_axis", _take_along_axis, "x indices", axis=Int(-1))

@@ -111,7 +111,7 @@ def setitem(xp: Namespace, x: Array, value: Array, *indices: Array, arrays: Shap
         xp.copyto(x, _without_spare_axes(value, x.ndim))
 
 
-@kernel(ops.INCR_SUBTENSOR, ops.ADD_AT, scratch=0)
+@kernel(ops.INCR_SUBTENSOR, ops.ADD_AT, ops.ACCUMULATE, scratch=0)
 def incr_subtensor(
     xp: Namespace, x: Array, value: Array, *indices: Array, arrays: Shape, position: int, scope: Scope
 ) -> None:

@@ -29,6 +29,11 @@ def take_along_axis(xp: Namespace, x: Array, indices: Array, *, axis: int) -> Ar
     return xp.take_along_axis(x, checked_indices(xp, indices, x.shape[axis]), axis)
 
 
+@kernel(ops.REDUCE_AT, scratch=lambda x, indices, values: x.nbytes + 16 * indices.size + values.nbytes)
+def reduce_at(xp: Namespace, x: Array, indices: Array, values: Array, *, reduce: str) -> Array:
+    return xp.reduce_at(x, checked_indices(xp, indices, x.shape[0], wrap=False), values, reduce)
+
+
 @kernel(ops.DYNAMIC_SLICE, scratch=0, widen=False)
 def dynamic_slice(xp: Namespace, x: Array, start: int, *, size: int, axis: int) -> Array:
     return x[along(axis, ops.window(start, size, x.shape[axis]))]

@@ -1,7 +1,7 @@
 """Element-wise ops: PyTorch's promotion and strides around our functions."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import teletensor._ops as xp
 from teletensor._core.tensor import Tensor
@@ -10,8 +10,11 @@ from teletensor._torch import dtypes, strides, variants
 from teletensor._torch.lowering import lowering
 from teletensor._torch.lowerings.copies import convert
 from teletensor._torch.private import Overload, aten
-from teletensor_protocol.dtypes import DType
+from teletensor_protocol.dtypes import DType, is_inexact, widened
+from teletensor_protocol.errors import InvalidType
 from teletensor_protocol.spec import broadcast_shapes
+
+_Function = TypeVar("_Function", bound=Callable[..., Tensor])
 
 
 def compute(
@@ -49,13 +52,53 @@ def plain(function: Callable[..., Tensor], *ops: Overload, floats: bool = False,
         return compute(function, *operands, dtype=dtypes.as_float(dtype) if floats else dtype, result=result, out=out)
 
 
+def composed(*ops: Overload, floats: bool = False, result: DType | None = None) -> Callable[[_Function], _Function]:
+    """As `plain`, for a function of several steps. It gets only tensors, and half precision is rounded just once."""
+
+    def register(function: _Function) -> _Function:
+        @lowering(*ops, numbers_are_data=True)
+        def lower(*operands: Any) -> Tensor:
+            return in_steps(function, *operands, floats=floats, result=result)
+
+        return function
+
+    return register
+
+
+def in_steps(
+    function: Callable[..., Tensor], *operands: Any, floats: bool = False, result: DType | None = None
+) -> Tensor:
+    dtype = dtypes.result_type(*operands)
+    dtype = dtypes.as_float(dtype) if floats else dtype
+    device, wide = next(x.device for x in operands if type(x) is Tensor), widened(dtype)
+
+    def steps(*operands: Any) -> Tensor:
+        tensors = (convert(x, wide) if type(x) is Tensor else xp.full((), x, wide, device=device) for x in operands)
+        return convert(function(*tensors), result or dtype)
+
+    return strides.like_operands(steps, *operands)
+
+
 plain(xp.multiply, aten.mul.Tensor, aten.mul.Scalar)
 plain(xp.divide, aten.div.Tensor, aten.div.Scalar, floats=True)
 plain(xp.negative, aten.neg.default)
+plain(xp.bitwise_invert, aten.bitwise_not.default)
+plain(xp.copysign, aten.copysign.Tensor, aten.copysign.Scalar, floats=True)
 plain(activations.relu, aten.relu.default)
 plain(activations.sigmoid, aten.sigmoid.default, floats=True)
-for _name in ("cos", "exp", "log", "rsqrt", "sin", "sqrt", "tanh"):
+for _name in ("ceil", "floor", "maximum", "minimum", "nextafter", "round", "trunc"):
+    plain(getattr(xp, _name), getattr(aten, _name).default)
+for _name in (
+    *("acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "cos", "cosh", "exp", "expm1", "hypot", "log"),
+    *("log10", "log1p", "log2", "reciprocal", "rsqrt", "sin", "sinh", "sqrt", "tan", "tanh"),
+):
     plain(getattr(xp, _name), getattr(aten, _name).default, floats=True)
+for _name in ("isinf", "isnan", "logical_and", "logical_not", "logical_or", "logical_xor", "signbit"):
+    plain(getattr(xp, _name), getattr(aten, _name).default, result=xp.bool)
+for _name in ("bitwise_and", "bitwise_or", "bitwise_xor"):
+    plain(getattr(xp, _name), getattr(aten, _name).Tensor, getattr(aten, _name).Scalar)
+for _name, _operator in (("bitwise_left_shift", aten.__lshift__), ("bitwise_right_shift", aten.__rshift__)):
+    plain(getattr(xp, _name), getattr(aten, _name).Tensor, _operator.Tensor, _operator.Scalar)
 for _name, _function in {
     "eq": xp.equal,
     "ne": xp.not_equal,
@@ -69,19 +112,31 @@ for _name, _function in {
 
 def _scaled_sum(function: Callable[..., Tensor], x: Any, other: Any, alpha: Any, out: Tensor | None) -> Tensor:
     def scaled(x: Any, other: Any, out: Tensor | None = None) -> Tensor:
-        return function(x, other if alpha == 1 else other * alpha, out=out)
+        if alpha != 1:
+            # As a tensor, since a product of two numbers would be packed as a constant.
+            other = xp.full((), other, x.dtype, device=x.device) if type(other) is not Tensor else other
+            other = other * (xp.full((), alpha, xp.bool, device=other.device) if other.dtype == xp.bool else alpha)
+        return function(x, other, out=out)
 
+    if isinstance(alpha, float) and not is_inexact(dtypes.result_type(x, other)):
+        raise InvalidType("for integral input tensors, argument alpha must not be a floating point number")
     return compute(scaled, x, other, out=out)
 
 
-@lowering(aten.add.Tensor, numbers_are_data=True)
+@lowering(aten.add.Tensor, aten.add.Scalar, numbers_are_data=True)
 def add(x: Any, other: Any, *, alpha: Any, out: Tensor | None = None) -> Tensor:
     return _scaled_sum(xp.add, x, other, alpha, out)
 
 
-@lowering(aten.sub.Tensor, numbers_are_data=True)
+@lowering(aten.sub.Tensor, aten.sub.Scalar, numbers_are_data=True)
 def sub(x: Any, other: Any, *, alpha: Any, out: Tensor | None = None) -> Tensor:
     return _scaled_sum(xp.subtract, x, other, alpha, out)
+
+
+@lowering(aten.rsub.Tensor, aten.rsub.Scalar, numbers_are_data=True)
+def rsub(x: Any, other: Any, scale: Any = 1, *, alpha: Any = 1) -> Tensor:
+    """One overload takes the factor by position, and one by name."""
+    return _scaled_sum(xp.subtract, other, x, alpha if scale == 1 else scale, None)
 
 
 @lowering(aten.fill_.Scalar, aten.fill_.Tensor, numbers_are_data=True)

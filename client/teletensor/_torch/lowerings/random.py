@@ -10,7 +10,10 @@ from teletensor._core.handle import Device
 from teletensor._core.tensor import Tensor
 from teletensor._ops import random
 from teletensor._torch import private, storage
+from teletensor._torch.checks import checked, require
 from teletensor._torch.lowering import lowering, recipe
+from teletensor._torch.lowerings.copies import convert
+from teletensor._torch.lowerings.sorting import search
 from teletensor._torch.private import Overload, aten
 from teletensor_protocol import dtypes
 from teletensor_protocol.dtypes import DType
@@ -94,3 +97,22 @@ def native_dropout(x: Tensor, p: float, train: bool | None) -> tuple[Tensor, Ten
 @lowering(aten.native_dropout_backward.default)
 def native_dropout_backward(g: Tensor, kept: Tensor, scale: float) -> Tensor:
     return g * kept * scale
+
+
+@lowering(aten.multinomial.default)
+def multinomial(weights: Tensor, count: int, replacement: bool) -> Tensor:
+    require(weights.ndim in (1, 2) and weights.dtype.kind not in "biuc", "expected a vector or a matrix of floats")
+    require(count > 0 and (replacement or count <= weights.shape[-1]), f"cannot draw {count} samples")
+    weights = convert(weights, xp.float64)
+    totals = xp.cumulative_sum(weights, -1)
+    total = totals[..., -1:]
+    valid = (xp.min(weights, -1, keepdims=True) >= 0) & (total > 0) & xp.isfinite(total)
+    total = checked(total, valid, "probability tensor contains either `inf`, `nan` or element < 0, or sums to 0")
+    if count > 1 and not replacement:
+        # The first of several exponential clocks to ring is each one in proportion to its rate.
+        clocks = -xp.log(random.uniform(0, 1, weights.shape, dtype=xp.float64, device=weights.device))
+        return xp.top_k(xp.where(weights > 0, weights / total / clocks, -1), count)[1]
+    shares = random.uniform(0, 1, (*weights.shape[:-1], count), dtype=xp.float64, device=weights.device)
+    if count == 1:
+        return xp.count_nonzero(totals / total <= shares, -1, keepdims=True)
+    return search(totals / total, shares, right=True)

@@ -5,7 +5,7 @@ import torch
 from teletensor_protocol.spec import broadcast_shapes
 from teletensor_server.engines.base import Array
 
-__all__ = ["take", "take_along_axis"]
+__all__ = ["reduce_at", "take", "take_along_axis"]
 
 
 def take(x: Array, indices: Array, axis: int) -> Array:
@@ -24,3 +24,7 @@ def take_along_axis(x: Array, indices: Array, axis: int) -> Array:
     if 0 in shape:
         return x.new_zeros(shape)
     return x.expand(*shape[:axis], -1, *shape[axis + 1 :]).gather(axis, (indices % x.shape[axis]).expand(shape))
+
+
+def reduce_at(x: Array, indices: Array, values: Array, reduce: str) -> Array:
+    return x.scatter_reduce(0, indices, values, reduce if reduce == "prod" else f"a{reduce}")
