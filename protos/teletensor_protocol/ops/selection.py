@@ -42,7 +42,9 @@ def _reduce_at(x: Spec, indices: Spec, values: Spec, *, reduce: str) -> Plan:
     require_kind(indices.dtype, "iu", "indices")
     require_kind(result_type(x, values), "biufc" if reduce == "prod" else "biuf")
     if x.ndim != 1 or indices.ndim != 1 or values.shape != indices.shape:
-        raise InvalidArgument(f"expected a vector, and a value for each index, not {x.shape}, {indices.shape} and {values.shape}")
+        raise InvalidArgument(
+            f"expected vectors, with a value for each index: {x.shape}, {indices.shape}, {values.shape}"
+        )
     return Plan.new(x.shape, x.dtype, (None, None, x.dtype))
 
 
