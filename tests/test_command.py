@@ -20,11 +20,12 @@ from typer.testing import CliRunner
 import teletensor as tt
 from teletensor import _cli
 from teletensor_protocol.v1 import service_pb2 as pb
+from tests.support.certificates import issue
 from tests.support.pages import ROOT, blocks
 from tests.support.public import DTYPES, assert_identical, extremes, tidying
 from tests.support.servers import clean_environment
 from tests.support.users import TOKENS, write_tokens
-from tests.team.test_tls import issue, serve
+from tests.team.test_tls import serve
 
 PROCESS = [sys.executable, "-m", "teletensor._cli"]
 

@@ -48,7 +48,7 @@ def test_a_wheel_with_the_oldest_dependencies(tmp_path):
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
     assert all(">=" in requirement for requirement in declared)
     oldest = [requirement.replace(">=", "==") for requirement in declared]
-    tools = ["pytest", "pytest-timeout", "hypothesis", "psutil", "cryptography"]
+    tools = ["pytest", "pytest-timeout", "hypothesis"]
     python = install_and_use(tmp_path, *tmp_path.glob("*.whl"), *oldest, *tools)
 
     # These lean hardest on gRPC, protobuf, safetensors, Typer and Rich.

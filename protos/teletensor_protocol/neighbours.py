@@ -11,7 +11,7 @@ def neighbourhood() -> str:
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return f"{boot} {os.readlink('/proc/self/ns/pid')} {os.geteuid()} {os.getegid()}"
-    except OSError:
+    except (OSError, AttributeError):
         return ""
 
 

@@ -7,7 +7,7 @@ import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Annotated, Any
 
 import typer
@@ -19,6 +19,10 @@ from teletensor_server.memory import malloc
 from teletensor_server.server import Server
 
 log = logging.getLogger("teletensor")
+
+# All that terminals, shells and batch schedulers send to end a job. Each would otherwise kill it with changes unsaved.
+_STOP_SIGNALS = ("SIGTERM", "SIGINT", "SIGQUIT", "SIGBREAK", "SIGALRM", "SIGUSR1", "SIGUSR2", "SIGXCPU")
+_RELOAD_SIGNAL = "SIGHUP"
 
 
 def _flag(name: str, help: str, **more: Any) -> Any:
@@ -46,6 +50,31 @@ def _listed(values: list[str] | None) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, items)))
 
 
+def _watch_signals(events: SimpleQueue[str]) -> None:
+    for name in signal.Signals.__members__.keys() & {*_STOP_SIGNALS, _RELOAD_SIGNAL}:
+        signal.signal(signal.Signals[name], lambda number, _: events.put(signal.Signals(number).name))
+
+
+def _watch_stdin(events: SimpleQueue[str]) -> None:
+    """The pipe closes when the parent process dies, however that happens."""
+    # Windows locks a pipe while it is read, and a library that looks at standard input as it loads would hang.
+    pipe = os.dup(0)
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
+
+    def wait() -> None:
+        os.read(pipe, 1)
+        events.put("the end of its input")
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
+def _next(events: SimpleQueue[str]) -> str:
+    while True:
+        with suppress(Empty):
+            return events.get(timeout=1)  # On Windows a signal does not end a wait.
+
+
 def serve(
     listen: Annotated[str, _flag("listen", "HOST:PORT or unix:PATH. Port 0 takes a free one.")] = "127.0.0.1:50051",
     device: Annotated[
@@ -67,12 +96,15 @@ def serve(
         Path | None, _file("tls-client-ca", "Require client certificates that this authority has signed.")
     ] = None,
     admin: Annotated[
-        list[str] | None, _flag("admin", "A user who may list and close any session. Repeat it.", metavar="USER")
+        list[str] | None, _flag("admin", "A user who may close any session and remove any tensor.", metavar="USER")
     ] = None,
     allow_anonymous: Annotated[
         bool, _flag("allow-anonymous", "Listen beyond loopback although callers need not say who they are.")
     ] = False,
     data_dir: Annotated[Path | None, _flag("data-dir", "Keep named tensors in this folder.", metavar="FOLDER")] = None,
+    save_interval: Annotated[
+        float, _flag("save-interval", "Seconds between saves of in-place changes, or 0 for none.", min=0, max=86400)
+    ] = Config.save_interval,
     metrics_listen: Annotated[
         str | None, _flag("metrics-listen", "Serve Prometheus metrics, to anyone, here.", metavar="HOST:PORT")
     ] = None,
@@ -83,16 +115,15 @@ def serve(
         bool, _flag("no-shared-memory", "Move tensors over the connection even for clients on this machine.")
     ] = False,
     end_with_stdin: Annotated[bool, typer.Option("--end-with-stdin", hidden=True)] = False,
+    scratch_folder: Annotated[Path | None, typer.Option("--scratch-folder", hidden=True)] = None,
 ) -> None:
     """Hold tensors on this machine's devices, and compute on them for clients."""
     malloc.tune()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    stop: SimpleQueue[object] = SimpleQueue()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda received, _: stop.put(received))
+    events: SimpleQueue[str] = SimpleQueue()
+    _watch_signals(events)
     if end_with_stdin:
-        # The pipe closes when the parent process dies, however that happens.
-        threading.Thread(target=lambda: stop.put(os.read(0, 1)), daemon=True).start()
+        _watch_stdin(events)
     config = Config(
         listen=listen,
         devices=_listed(device) or ("cpu",),
@@ -103,6 +134,7 @@ def serve(
         max_lease=max_lease,
         allow_anonymous=allow_anonymous,
         data_dir=data_dir,
+        save_interval=save_interval,
         tokens=tokens,
         tls_cert=tls_cert,
         tls_key=tls_key,
@@ -117,16 +149,18 @@ def serve(
     except Error as error:
         sys.exit(f"teletensor-server: {error}")
     print(f"listening on {server.address}", flush=True)
-    stop.get()
-    log.info("stopping")
+    while (event := _next(events)) == _RELOAD_SIGNAL:
+        log.info("reloading on %s", event)
+        server.reload()
+    log.info("stopping on %s", event)
     server.stop()
     log.info("stopped")
-    if end_with_stdin and listen.startswith("unix:"):
-        # The parent made a folder for the socket, and can no longer remove it.
+    if scratch_folder is not None:
+        # The parent of a private server has made it, and can no longer remove it.
         with suppress(OSError):
-            socket = Path(listen.removeprefix("unix:"))
-            socket.unlink(missing_ok=True)
-            socket.parent.rmdir()
+            for name in ("socket", "tokens"):
+                (scratch_folder / name).unlink(missing_ok=True)
+            scratch_folder.rmdir()
     logging.shutdown()
     # A kernel may still be running, and a normal exit would wait for its thread.
     os._exit(0)

@@ -22,6 +22,7 @@ class Config:
     max_lease: float
     allow_anonymous: bool
     data_dir: Path | None = None
+    save_interval: float = 30
     tokens: Path | None = None
     tls_cert: Path | None = None
     tls_key: Path | None = None

@@ -70,14 +70,17 @@ class Server:
         self.address = self._listen(listen)
         if metrics_listen:
             metrics.serve(metrics_listen, registry, self.worker, self.sessions)
+        self._admins = config.admins
+        self._warn_of_absentees()
         self._access.watch(self._expel)
         self._grpc.start()
         devices = ", ".join(f"{d.name} ({format_size(d.memory_limit_bytes)})" for d in self.worker.describe().devices)
         log.info("serving %s with %d threads on %s; %s", devices, config.threads, self.address, self._access)
 
     def _add_services(self, config: Config, binder: Binder) -> None:
+        tensors = TensorService(config.admins, self.worker, self.sessions)
         names = [
-            binder.add(service_pb2, TensorService(self.worker, self.sessions), unparsed=["Upload"]),
+            binder.add(service_pb2, tensors, unparsed=["Upload"], on_failure=self.worker.note_failure),
             binder.add(session_pb2, SessionService(self.worker, self.sessions)),
             binder.add(window_pb2, WindowService(config, self.sessions)),
             binder.add(admin_pb2, AdminService(config.admins, self.worker, self.sessions)),
@@ -92,10 +95,17 @@ class Server:
     def _listen(self, address: Address) -> str:
         tls, text = self._access.tls, str(address)
         try:
-            port = self._grpc.add_insecure_port(text) if tls is None else self._grpc.add_secure_port(text, tls)
+            port = self._grpc.add_secure_port(text, tls.credentials) if tls else self._grpc.add_insecure_port(text)
         except RuntimeError:
             raise Unavailable(f"cannot listen on {text}: it is in use, or not this machine's") from None
         return text if address.port is None else f"{address.host}:{port}"
+
+    def _warn_of_absentees(self) -> None:
+        self._access.warn_of_absentees(self._admins, [usage.user for usage in self.worker.usage() if usage.names])
+
+    def reload(self) -> None:
+        self._access.reload()
+        self._warn_of_absentees()
 
     def _expel(self, user: str) -> None:
         for session in self.sessions.all():

@@ -9,6 +9,7 @@ import pytest
 
 import teletensor as tt
 from teletensor._wire import link
+from teletensor._wire.refusals import Refused
 from teletensor_protocol.stream import WORD, encode_command
 from tests.support.loops import start_endless_loop
 from tests.support.servers import Server, eventually, in_thread
@@ -133,7 +134,7 @@ def test_no_server_at_the_address(kind, tmp_path):
 
 
 def test_every_waiting_thread_raises_when_the_server_dies(monkeypatch):
-    monkeypatch.setattr(link, "_REFUSED_SECONDS", 0.3)
+    monkeypatch.setattr(Refused, "patience", 0.3)
     with Server() as server:
         session = server.connect()
         small, large = tt.ones(1), tt.ones(2**20)

@@ -15,7 +15,8 @@ class Disk:
     def server(self, *flags):
         path = [str(Path(__file__).with_name("faults")), *filter(None, [os.environ.get("PYTHONPATH")])]
         env = {"PYTHONPATH": os.pathsep.join(path), "FAULT_FILE": str(self._order)}
-        return Server("--data-dir", self.path, *flags, env=env)
+        # Without the timer, unless the flags bring it back, so that a test knows when the server writes.
+        return Server("--data-dir", self.path, "--save-interval=0", *flags, env=env)
 
     def fault(self, action, step, count=1):
         """`kill`, `fail` or `stall` at the next `create`, `sync-file`, `rename` or `sync-folder`."""

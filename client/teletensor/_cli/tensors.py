@@ -14,21 +14,22 @@ from teletensor._interop import formats
 from teletensor._wire.transfer import DOWNLOAD, UPLOAD
 from teletensor_protocol import chunks, codec, dtypes
 from teletensor_protocol.codec import HostArray
-from teletensor_protocol.errors import Cancelled, LimitExceeded, NotFound, Unavailable, quote
+from teletensor_protocol.errors import Cancelled, InvalidArgument, LimitExceeded, NotFound, Unavailable, quote
 from teletensor_protocol.limits import MAX_MESSAGE_BYTES, format_size
 from teletensor_protocol.v1 import service_pb2 as pb
+from teletensor_protocol.v1.admin_pb2 import RemoveTensorRequest
+from teletensor_protocol.v1.admin_pb2_grpc import AdminServiceStub
 
 Count = Callable[[int], None]
-Owner = Annotated[str, typer.Option(help="Read what this user has shared.", metavar="USER")]
 
 
 def ls(
     remote: Remote,
     prefix: Annotated[str, typer.Argument(help="Only names that start with this.")] = "",
-    owner: Owner = "",
+    owner: Annotated[str, typer.Option(help="What this user has shared; for an admin, all.", metavar="USER")] = "",
 ) -> None:
     """List named tensors."""
-    _show(remote, list(_listing(remote, prefix, owner)))
+    _show(remote, list(_listing(remote, prefix, owner, unshared=True)))
 
 
 def put(
@@ -55,7 +56,7 @@ def get(
     file: Annotated[
         Path | None, typer.Argument(help="A .npy, .npz, .safetensors or .pb file. Without it the values are printed.")
     ] = None,
-    owner: Owner = "",
+    owner: Annotated[str, typer.Option(help="Read what this user has shared.", metavar="USER")] = "",
 ) -> None:
     """Download to a file, or print."""
     found = _find(remote, name, owner)
@@ -76,17 +77,27 @@ def get(
     _show(remote, found)
 
 
-def rm(remote: Remote, names: Annotated[list[str], typer.Argument(help="The names to remove.")]) -> None:
+def rm(
+    remote: Remote,
+    names: Annotated[list[str], typer.Argument(help="The names to remove.")],
+    owner: Annotated[str | None, typer.Option(help="For an admin: whose they are.", metavar="USER")] = None,
+) -> None:
     """Remove names. Those that exist are removed even if another does not."""
+    if owner == "":  # Most likely a script's variable that was never set.
+        raise InvalidArgument("--owner is empty; leave it out to remove your own names")
     missing = []
     for name in dict.fromkeys(names):
         try:
             with remote.endpoint.translated():
-                remote.tensors.DeleteTensor(pb.DeleteTensorRequest(name=name))
+                if owner is None:
+                    remote.tensors.DeleteTensor(pb.DeleteTensorRequest(name=name))
+                else:
+                    AdminServiceStub(remote.channel).RemoveTensor(RemoveTensorRequest(owner=owner, name=name))
         except NotFound:
             missing.append(name)
     if missing:
-        raise NotFound(f"there is no tensor named {' or '.join(map(quote, missing))}")
+        whose = "there is" if owner is None else f"the user {quote(owner)} has"
+        raise NotFound(f"{whose} no tensor named {' or '.join(map(quote, missing))}")
     if remote.json:
         output.print_json(list(dict.fromkeys(names)))
 
@@ -125,8 +136,8 @@ def _record(info: pb.TensorInfo) -> dict[str, Any]:
     return {"name": info.name, **layout, "size_bytes": info.size_bytes, "device": info.device, "shared": info.shared}
 
 
-def _listing(remote: Remote, prefix: str, owner: str) -> Iterator[pb.TensorInfo]:
-    request = pb.ListTensorsRequest(prefix=prefix, owner=owner)
+def _listing(remote: Remote, prefix: str, owner: str, *, unshared: bool = False) -> Iterator[pb.TensorInfo]:
+    request = pb.ListTensorsRequest(prefix=prefix, owner=owner, unshared=unshared)
     while True:
         page = remote.tensors.ListTensors(request)
         yield from page.tensors

@@ -25,6 +25,7 @@ from teletensor._wire.private_server import PrivateServer
 from teletensor_protocol import dtypes
 from teletensor_protocol.credentials import File
 from teletensor_protocol.errors import Error, InvalidArgument, InvalidType, quote
+from teletensor_protocol.limits import DEFAULT_LEASE_SECONDS
 from teletensor_protocol.spec import Spec
 from teletensor_protocol.stream import encode_command
 from teletensor_protocol.v1 import session_pb2 as pb
@@ -172,7 +173,10 @@ class Session:
         self._link.ask(pb.Command(checkpoint=pb.Nothing()))
 
     def close(self) -> None:
-        """Wait for queued work, then free the session's tensors. Raises if an in-place op has failed."""
+        """Wait for queued work, and for its changes to named tensors to be saved, then free the session's tensors.
+
+        Raises if an in-place op has failed, or the server cannot write to its disk.
+        """
         self._close(wait=True)
 
     def _close(self, *, wait: bool) -> None:
@@ -184,8 +188,8 @@ class Session:
         finally:
             with suppress(ValueError):  # Another thread may be closing it too.
                 _open.remove(self)
-            self._link.close(tell_server=self._private is None)
             signatures.cache.clear()
+            self._link.close(tell_server=self._private is None, until_saved=wait and self._must_finish)
             if self._private is not None:
                 self._private.stop()
 
@@ -233,6 +237,13 @@ on_connect: list[Callable[[], None]] = []
 _connecting = threading.Lock()
 
 
+class _Default(int):
+    """A number that can be told from an equal one which the caller gave."""
+
+
+_DEFAULT_LEASE = _Default(DEFAULT_LEASE_SECONDS)
+
+
 def connect(
     address: str | None = None,
     *,
@@ -242,17 +253,18 @@ def connect(
     ca: File | None = None,
     cert: File | None = None,
     key: File | None = None,
-    lease: float = 600,
+    lease: float = _DEFAULT_LEASE,
 ) -> Session:
     """Open a new session.
 
     With no `address` that means `TELETENSOR_ADDRESS` if it is set, else a private server process that ends with
     the session. `device` is where new tensors go, by default the server's first. The session outlives a lost
-    connection by `lease` seconds.
+    connection by `lease` seconds. The default gives way to a server that allows less.
 
-    `token` says who you are, and is `TELETENSOR_TOKEN` by default. `tls` encrypts the connection, trusting the
-    public authorities, or those in the PEM file `ca`. `cert` and `key` are the PEM files of a client certificate.
-    Any of these files implies `tls`. A private server needs no credentials, and they are ignored for it.
+    `token` says who you are. `tls` encrypts the connection, trusting the public authorities, or those in the PEM
+    file `ca`. `cert` and `key` are the PEM files of a client certificate. Any of these files implies `tls`. Each of
+    the five that is left out comes from its variable, such as `TELETENSOR_CA`; pass `""` to do without a token or a
+    file. A private server needs no credentials, and they are ignored for it.
     """
     if not isinstance(lease, Real) or not lease > 0:
         raise InvalidArgument(f"a lease must be a positive number of seconds, not {quote(lease)}")
@@ -263,11 +275,11 @@ def connect(
     try:
         if address is None:
             private = PrivateServer(device)
-            endpoint, lease = Endpoint(private.address), private_server.LEASE
+            endpoint, lease = private.endpoint, private_server.LEASE
         else:
             silence = min(max(lease / 4, 1), 10)
             endpoint = Endpoint.at(address, silence=silence, token=token, tls=tls, ca=ca, cert=cert, key=key)
-        link = Link(endpoint, float(lease))
+        link = Link(endpoint, float(lease), or_less=lease is _DEFAULT_LEASE)
         session = Session(link, device, private)
     except BaseException:
         if link is not None:

@@ -5,13 +5,14 @@ import os
 import socket
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 import grpc
 
+from teletensor._wire import refusals
 from teletensor._wire.bearer import Bearer
 from teletensor_protocol import credentials, errors
 from teletensor_protocol.credentials import File
@@ -20,6 +21,9 @@ from teletensor_protocol.limits import MAX_MESSAGE_BYTES
 _T = TypeVar("_T")
 
 DEFAULT_PORT = 50051
+HAS_SOCKET_FILES = hasattr(socket, "AF_UNIX")
+
+_YES, _NO = ("1", "true", "t", "yes", "y", "on"), ("", "0", "false", "f", "no", "n", "off")
 
 # For a status that carries no reason, because it came from gRPC itself or from a proxy.
 _BY_STATUS: dict[grpc.StatusCode, type[errors.Error]] = {
@@ -50,7 +54,7 @@ class Endpoint:
         cert: File | None = None,
         key: File | None = None,
     ) -> "Endpoint":
-        """An address and credentials as a user gave them to `connect`. Nothing is dialled yet."""
+        """An address and credentials as a user gave them, or else the environment. Nothing is dialled yet."""
         if not isinstance(address, str):
             raise errors.InvalidType(f"an address is a string such as 'host:50051', not {errors.quote(address)}")
         address = address.strip()
@@ -60,7 +64,10 @@ class Endpoint:
             host, _, port = address.rpartition(":")
             if not host or "/" in host or not (port.isascii() and port.isdecimal() and 0 < int(port) < 2**16):
                 raise errors.InvalidArgument(f"{errors.quote(address)} is not HOST:PORT or unix:PATH")
-        secure = tls or any(file is not None for file in (ca, cert, key))
+        elif not HAS_SOCKET_FILES:
+            raise errors.InvalidArgument(f"this system has no Unix sockets; give HOST:PORT for {errors.quote(address)}")
+        ca, cert, key = _file(ca, "TELETENSOR_CA"), _file(cert, "TELETENSOR_CERT"), _file(key, "TELETENSOR_KEY")
+        secure = tls or _switch("TELETENSOR_TLS") or any(file is not None for file in (ca, cert, key))
         endpoint = Endpoint(address, silence, _token(token), _tls(ca, cert, key) if secure else None)
         if endpoint.token and not (secure or endpoint.is_local):
             warnings.warn(f"the token is sent to {address} unencrypted; use TLS or a tunnel", stacklevel=3)
@@ -111,7 +118,8 @@ class Endpoint:
                 with socket.socket(socket.AF_UNIX) as probe:
                     probe.connect(self.address.removeprefix("unix:"))
             else:
-                socket.create_connection(self._host_and_port, timeout=1).close()
+                # Windows tries for two seconds before it reports a refusal.
+                socket.create_connection(self._host_and_port, timeout=3 if os.name == "nt" else 1).close()
         except OSError as error:
             return isinstance(error, ConnectionRefusedError | FileNotFoundError)
         return False
@@ -122,16 +130,37 @@ class Endpoint:
         try:
             yield
         except grpc.RpcError as error:
-            details = error.details() or ""
-            metadata: Any = error.trailing_metadata() or ()
-            reason = dict(metadata).get(errors.REASON_KEY)
-            if reason is not None:
-                raise errors.from_reason(str(reason), details) from None
-            kind = _BY_STATUS.get(error.code(), errors.Unavailable)
-            # This is all that a client sees of a server which expects a handshake, or a certificate.
-            if "failed to connect" in details and ("Socket closed" in details or "reset by peer" in details):
-                details += f"; does it need {'TLS' if self.tls is None else 'a client certificate'}?"
-            raise kind(f"no answer from a Teletensor server at {self.address}: {details}") from None
+            raise self._translate(error) from None
+
+    def _translate(self, error: grpc.RpcError) -> errors.Error:
+        details = error.details() or ""
+        metadata: Any = error.trailing_metadata() or ()
+        if (reason := dict(metadata).get(errors.REASON_KEY)) is not None:
+            return errors.from_reason(str(reason), details)
+        if refusal := refusals.recognize(self.address, details):
+            return refusal
+        if error.code() is grpc.StatusCode.UNIMPLEMENTED:
+            return refusals.Refused(f"the server at {self.address} does not know this call; is it an older release?")
+        # This is all that a client sees of a server which expects a handshake, or a certificate.
+        if "failed to connect" in details and ("Socket closed" in details or "reset by peer" in details):
+            details += f"; does it need {'TLS' if self.tls is None else 'a valid client certificate'}?"
+        elif "WRONG_VERSION_NUMBER" in details:
+            details += "; it has no TLS, which an argument or TELETENSOR_TLS, _CA, _CERT or _KEY has asked for"
+        kind = _BY_STATUS.get(error.code(), errors.Unavailable)
+        return kind(f"no answer from a Teletensor server at {self.address}: {details}")
+
+
+def _file(given: File | None, variable: str) -> File | None:
+    """As with a token, an empty string stands for none, whatever the environment says."""
+    file = os.environ.get(variable) if given is None else given
+    return None if file == "" else file
+
+
+def _switch(variable: str) -> bool:
+    word = os.environ.get(variable, "").strip().lower()
+    if word not in (*_YES, *_NO):
+        raise errors.InvalidArgument(f"{variable} must be true or false, not {errors.quote(word)}")
+    return word in _YES
 
 
 def _token(token: str | None) -> str:
@@ -166,7 +195,10 @@ def detached(function: Callable[[], _T]) -> _T:
             outcome.put(error)
 
     _thread.start_new_thread(run, ())
-    result = outcome.get()
+    result = None
+    while result is None:
+        with suppress(Empty):
+            result = outcome.get(timeout=0.25)  # On Windows, Ctrl-C does not end a wait.
     if isinstance(result, tuple):
         return result[0]
     try:

@@ -8,35 +8,39 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from queue import SimpleQueue
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import grpc
 
 from teletensor._wire import sites
 from teletensor._wire.endpoint import Endpoint, detached
 from teletensor._wire.outbox import BATCH_BYTES, BATCH_ITEMS, Outbox, Request
+from teletensor._wire.refusals import Refusal, Refused
 from teletensor._wire.window import Window
-from teletensor_protocol import errors
+from teletensor_protocol import chunks, errors
+from teletensor_protocol.limits import DEFAULT_LEASE_SECONDS, MAX_MESSAGE_BYTES
 from teletensor_protocol.stream import ENCODING, encode_command
 from teletensor_protocol.v1 import session_pb2 as pb
+from teletensor_protocol.v1.service_pb2 import GetServerInfoRequest
+from teletensor_protocol.v1.service_pb2_grpc import TensorServiceStub
 from teletensor_protocol.v1.session_pb2_grpc import SessionServiceStub
 
 _T = TypeVar("_T")
 
 _WINDOW = 32
 """Batches that may be on their way or running."""
-_REFUSED_SECONDS = 5
-"""How long waits go on while nothing listens at the address. Silence is waited out for the whole lease."""
 _POLL_SECONDS = 0.25
 _GOODBYE_SECONDS = 120
 _PASSING = (errors.Unavailable, errors.Timeout, errors.Cancelled)
+_RENEW = "/teletensor.v1.SessionService/Renew"
 
 next_id = itertools.count(1).__next__
 """One series for everything in this process, so a later id is always a later object."""
 
 
 class Link:
-    def __init__(self, endpoint: Endpoint, lease: float) -> None:
+    def __init__(self, endpoint: Endpoint, lease: float, *, or_less: bool = False) -> None:
+        """With `or_less` it makes do with the server's longest lease."""
         self.endpoint = endpoint
         self.outbox = Outbox()
         self.room = BATCH_ITEMS
@@ -56,26 +60,37 @@ class Link:
         self._cutting = threading.Lock()
         self._progress = threading.Condition()
         self._stopped = threading.Event()
-        self._refused_since: float | None = None
+        self._refusal: Refusal | None = None
+        self._unsaved: errors.Error | None = None
         try:
-            opened: pb.OpenResponse = detached(self._open)
+            opened: pb.OpenResponse = detached(lambda: self._open(or_less))
         except BaseException:
             self._close_channels()
             raise
         self.session, self.server = opened.session, opened.server
         self.window = Window(self.bulk_channel, self.session, endpoint.silence)
         self._heard = time.monotonic()
-        self._goodbye: SimpleQueue[bool] = SimpleQueue()
+        self._goodbye: SimpleQueue[tuple[bool, bool]] = SimpleQueue()
         self._workers = [threading.Thread(target=job, daemon=True) for job in (self._stay_connected, self._renew)]
         # Started now, since a session is often closed at exit, when Python may refuse to start a thread.
         self._closer = threading.Thread(target=self._hang_up, daemon=True)
         for thread in (*self._workers, self._closer):
             thread.start()
 
-    def _open(self) -> pb.OpenResponse:
-        request = pb.OpenRequest(encoding=ENCODING, lease_seconds=self._lease)
+    def _open(self, or_less: bool) -> pb.OpenResponse:
+        timeout = max(2 * self.endpoint.silence, 10)
         with self.endpoint.translated():
-            opened: pb.OpenResponse = self.stub.Open(request, timeout=max(2 * self.endpoint.silence, 10))
+            # The server refuses any other lease that is too long, but cannot tell whether this one was asked for.
+            if self._lease == DEFAULT_LEASE_SECONDS:
+                server = TensorServiceStub(self.channel).GetServerInfo(GetServerInfoRequest(), timeout=timeout)
+                longest = min(self._lease, server.limits.max_lease_seconds)
+                if longest < self._lease and not or_less:
+                    raise errors.LimitExceeded(
+                        f"a lease of {self._lease:g} s is longer than the limit of {longest:g} s"
+                    )
+                self._lease = longest
+            request = pb.OpenRequest(encoding=ENCODING, lease_seconds=self._lease)
+            opened: pb.OpenResponse = self.stub.Open(request, timeout=timeout)
         return opened
 
     # What the user's threads call.
@@ -127,27 +142,30 @@ class Link:
     def retry(self, call: Callable[[Callable[[], bool]], _T], *, progress: Callable[[], int] = int) -> _T:
         """Make a call that is safe to repeat, as often as it breaks, until a lease has passed without `progress`.
 
-        It runs in another thread, and gets a function that tells whether its caller has stopped waiting.
+        A refusal is given less time. The call runs in another thread, and gets a function that tells whether its
+        caller has stopped waiting.
         """
         abandoned = False
 
         def attempt() -> _T:
-            reached, deadline = -1, math.inf
+            reached, stuck_since, refusal = -1, math.inf, None
             while True:
                 self._check_reachable()
                 try:
                     with self.endpoint.translated():
                         return call(lambda: abandoned)
-                except _PASSING:
+                except _PASSING as error:
                     if progress() > reached:
-                        reached, deadline = progress(), time.monotonic() + self._lease
-                    if abandoned or time.monotonic() > deadline:
+                        reached, stuck_since, refusal = progress(), time.monotonic(), None
+                    elif refusal := Refusal.after(refusal, error):
+                        refusal.check()
+                    if abandoned or time.monotonic() - stuck_since > self._lease:
                         self.check()
                         raise
                 except ValueError:
                     self.check()  # gRPC's way to say that the channel has been closed.
                     raise
-                time.sleep(0.02)
+                time.sleep(0.1 if refusal else 0.02)
 
         self.check()
         self.round_trips += 1
@@ -158,16 +176,20 @@ class Link:
 
     def _check_reachable(self) -> None:
         self.check()
-        since = self._refused_since
-        if since is not None and time.monotonic() - since > _REFUSED_SECONDS:
-            raise errors.Unavailable(f"nothing listens at {self.endpoint.address} any more; has the server died?")
+        if refusal := self._refusal:
+            refusal.check()
 
-    def close(self, *, tell_server: bool) -> None:
-        """End the session at once. If the server cannot be told, it frees the tensors after the lease."""
+    def close(self, *, tell_server: bool, until_saved: bool = False) -> None:
+        """End the session at once. If the server cannot be told, it frees the tensors after the lease.
+
+        `until_saved` waits for the server to write the session's changes to disk, and raises unless it has.
+        """
         tell_server = tell_server and not self.ended
         self.disown("the session has been closed")
-        self._goodbye.put(tell_server)
-        self._closer.join(self.endpoint.silence)  # A slower goodbye goes on in the background.
+        self._goodbye.put((tell_server, until_saved))
+        self._closer.join(None if until_saved else self.endpoint.silence)  # A slower goodbye goes on by itself.
+        if until_saved and self._unsaved:
+            raise self._unsaved
 
     def _close_channels(self) -> None:
         self.channel.close()
@@ -190,45 +212,66 @@ class Link:
                 request.set()
 
     def _hang_up(self) -> None:
-        tell_server = self._goodbye.get()
+        tell_server, until_saved = self._goodbye.get()
         self._end("the session has been closed")
         if tell_server:
-            self._say_goodbye()
+            self._say_goodbye(until_saved)
         self._close_channels()
         for thread in self._workers:
             thread.join(2)
 
-    def _say_goodbye(self) -> None:
+    def _say_goodbye(self, until_saved: bool) -> None:
         """A busy server is worth waiting for, and so is a connection that was cut just now; a dead server is not."""
         deadline = time.monotonic() + min(self._lease, _GOODBYE_SECONDS)
         while (left := deadline - time.monotonic()) > 0:
+            self._unsaved = None
             try:
-                self.stub.Close(pb.CloseRequest(session=self.session), timeout=left)
+                # If the session is gone, an earlier try has got through, or the server has ended it and saved.
+                with suppress(errors.SessionLost), self.endpoint.translated():
+                    self.stub.Close(pb.CloseRequest(session=self.session), timeout=None if until_saved else left)
                 return
-            except grpc.RpcError as error:
-                if error.code() is not grpc.StatusCode.UNAVAILABLE or self.endpoint.refuses():
+            except errors.Error as error:
+                self._unsaved = error
+                if type(error) is not errors.Unavailable or self.endpoint.refuses():
                     return
             time.sleep(0.1)
 
     def _stay_connected(self) -> None:
-        pause = 0.0
+        pause, stuck = 0.0, False
         while not self._stopped.wait(pause):
             pause = min(2 * pause + 0.01, 0.5)
+            answered, refusal = self._answered, None
             try:
                 with self.endpoint.translated():
-                    for reply in self.stub.Run(self._batches(self._attempt)):
+                    if stuck:
+                        self._try_size()
+                    for reply in self.stub.Run(self._batches(self._attempt, stuck)):
                         pause = 0.0
                         self._receive(reply)
-            except _PASSING:
-                pass
+            except _PASSING as error:
+                refusal = Refusal.after(self._refusal, error)
             except Exception as error:
                 lost = isinstance(error, errors.SessionLost)
                 self._end(str(error) if lost else f"the session cannot go on: {error}")
             self._retire_stream()
+            stuck = refusal is not None and answered == self._answered and answered + 1 in self._unanswered
             if time.monotonic() - self._heard > self._lease and pause > 0.1:
                 self._end(f"the server at {self.endpoint.address} has not answered within the session's lease")
-            elif pause > 0.1 and not self.ended:
-                self._refused_since = (self._refused_since or time.monotonic()) if self.endpoint.refuses() else None
+            elif not refusal and pause > 0.1 and not self.ended and self.endpoint.refuses():
+                gone = Refused(f"nothing listens at {self.endpoint.address} any more; has the server died?")
+                refusal = Refusal.after(self._refusal, gone)
+            self._refusal = refusal
+
+    def _try_size(self) -> None:
+        """Make a plain call as large as the next batch, padded with a field that the server skips.
+
+        A proxy cuts a stream off alike for its size and for a long silence, but says why it refuses a plain call.
+        """
+        code, _ = self._unanswered[self._answered + 1]
+        padding = bytes(min(len(code) + 64, MAX_MESSAGE_BYTES - 64))  # With room for the stream's other fields.
+        request = pb.RenewRequest(session=self.session).SerializeToString() + chunks.frame(memoryview(padding))
+        method: Any = self.channel.unary_unary(_RENEW)
+        method(request)
 
     def _retire_stream(self) -> None:
         """Wake the generator of the stream that has ended, wherever it waits, so that it returns."""
@@ -237,14 +280,16 @@ class Link:
             self._progress.notify_all()
         self.outbox.put(None)
 
-    def _batches(self, attempt: int) -> Iterator[pb.RunRequest]:
+    def _batches(self, attempt: int, stuck: bool) -> Iterator[pb.RunRequest]:
+        """If it is `stuck`, the first batch goes alone, so that a proxy's limit cannot cut its answer off again."""
         yield pb.RunRequest(session=self.session)
-        number = self._answered
+        number = first = self._answered
         while True:
             number += 1
-            if number - self._answered > _WINDOW:
+            window = 1 if stuck and number == first + 2 else _WINDOW
+            if number - self._answered > window:
                 with self._progress:
-                    while number - self._answered > _WINDOW and attempt == self._attempt:
+                    while number - self._answered > window and attempt == self._attempt:
                         self._progress.wait()
             with self._cutting:
                 while number > self._numbered and attempt == self._attempt:
@@ -259,7 +304,7 @@ class Link:
             yield pb.RunRequest(number=number, acknowledged=self._answered, code=code)
 
     def _receive(self, reply: pb.RunResponse) -> None:
-        self._heard, self._refused_since = time.monotonic(), None
+        self._heard, self._refusal = time.monotonic(), None
         if not reply.number:
             return
         if reply.HasField("failure") and not self._failures:

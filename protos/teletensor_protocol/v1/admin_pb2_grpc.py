@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class AdminServiceStub(object):
-    """Watches and ends sessions. No call waits for a running op.
+    """Watches and ends sessions, and removes tensors. No call waits for a running op.
     """
 
     def __init__(self, channel):
@@ -50,10 +50,15 @@ class AdminServiceStub(object):
                 request_serializer=teletensor__protocol_dot_v1_dot_admin__pb2.GetUsageRequest.SerializeToString,
                 response_deserializer=teletensor__protocol_dot_v1_dot_admin__pb2.GetUsageResponse.FromString,
                 _registered_method=True)
+        self.RemoveTensor = channel.unary_unary(
+                '/teletensor.v1.AdminService/RemoveTensor',
+                request_serializer=teletensor__protocol_dot_v1_dot_admin__pb2.RemoveTensorRequest.SerializeToString,
+                response_deserializer=teletensor__protocol_dot_v1_dot_admin__pb2.RemoveTensorResponse.FromString,
+                _registered_method=True)
 
 
 class AdminServiceServicer(object):
-    """Watches and ends sessions. No call waits for a running op.
+    """Watches and ends sessions, and removes tensors. No call waits for a running op.
     """
 
     def ListSessions(self, request, context):
@@ -79,6 +84,15 @@ class AdminServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def RemoveTensor(self, request, context):
+        """TensorService.DeleteTensor for a name of any user, even one who can no longer call. NOT_FOUND if
+        there is no such name, so also on a retry; PERMISSION_DENIED if it is another user's and the
+        caller is no admin. `ListTensorsRequest.unshared` lists the names.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AdminServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -97,6 +111,11 @@ def add_AdminServiceServicer_to_server(servicer, server):
                     request_deserializer=teletensor__protocol_dot_v1_dot_admin__pb2.GetUsageRequest.FromString,
                     response_serializer=teletensor__protocol_dot_v1_dot_admin__pb2.GetUsageResponse.SerializeToString,
             ),
+            'RemoveTensor': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveTensor,
+                    request_deserializer=teletensor__protocol_dot_v1_dot_admin__pb2.RemoveTensorRequest.FromString,
+                    response_serializer=teletensor__protocol_dot_v1_dot_admin__pb2.RemoveTensorResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'teletensor.v1.AdminService', rpc_method_handlers)
@@ -106,7 +125,7 @@ def add_AdminServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class AdminService(object):
-    """Watches and ends sessions. No call waits for a running op.
+    """Watches and ends sessions, and removes tensors. No call waits for a running op.
     """
 
     @staticmethod
@@ -180,6 +199,33 @@ class AdminService(object):
             '/teletensor.v1.AdminService/GetUsage',
             teletensor__protocol_dot_v1_dot_admin__pb2.GetUsageRequest.SerializeToString,
             teletensor__protocol_dot_v1_dot_admin__pb2.GetUsageResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveTensor(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/teletensor.v1.AdminService/RemoveTensor',
+            teletensor__protocol_dot_v1_dot_admin__pb2.RemoveTensorRequest.SerializeToString,
+            teletensor__protocol_dot_v1_dot_admin__pb2.RemoveTensorResponse.FromString,
             options,
             channel_credentials,
             insecure,

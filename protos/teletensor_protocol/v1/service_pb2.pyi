@@ -159,16 +159,18 @@ class GetTensorResponse(_message.Message):
     def __init__(self, tensor: _Optional[_Union[_tensor_pb2.TensorProto, _Mapping]] = ...) -> None: ...
 
 class ListTensorsRequest(_message.Message):
-    __slots__ = ("prefix", "page_size", "page_token", "owner")
+    __slots__ = ("prefix", "page_size", "page_token", "owner", "unshared")
     PREFIX_FIELD_NUMBER: _ClassVar[int]
     PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
     PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     OWNER_FIELD_NUMBER: _ClassVar[int]
+    UNSHARED_FIELD_NUMBER: _ClassVar[int]
     prefix: str
     page_size: int
     page_token: str
     owner: str
-    def __init__(self, prefix: _Optional[str] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., owner: _Optional[str] = ...) -> None: ...
+    unshared: bool
+    def __init__(self, prefix: _Optional[str] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., owner: _Optional[str] = ..., unshared: bool = ...) -> None: ...
 
 class ListTensorsResponse(_message.Message):
     __slots__ = ("tensors", "next_page_token")

@@ -98,7 +98,8 @@ class SessionServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Close(self, request, context):
-        """Ends the session, stops its work and frees its tensors. A retry answers SESSION_LOST.
+        """Ends the session, stops its work and frees its tensors. Unless an op is still running, it answers
+        once the session's changes to named tensors are on disk, or with STORAGE. A retry answers SESSION_LOST.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

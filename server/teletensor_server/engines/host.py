@@ -4,6 +4,8 @@ import math
 import os
 from pathlib import Path
 
+import psutil
+
 CGROUP = Path("/sys/fs/cgroup")
 
 
@@ -17,7 +19,7 @@ def _numbers(*files: Path) -> list[int]:
 
 
 def total_memory(cgroup: Path = CGROUP) -> int:
-    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    physical: int = psutil.virtual_memory().total
     return min([physical, *_numbers(cgroup / "memory.max"), *_numbers(cgroup / "memory/memory.limit_in_bytes")])
 
 

@@ -18,6 +18,8 @@ class Address:
     @staticmethod
     def parse(text: str, flag: str) -> "Address":
         if text.startswith("unix:"):
+            if not hasattr(socket, "AF_UNIX"):
+                raise InvalidArgument(f"this system has no Unix sockets; give {flag} HOST:PORT")
             return Address(text, None, ())
         host, _, port = text.rpartition(":")
         if not host or not (port.isascii() and port.isdecimal() and len(port) < 6 and int(port) < 2**16):

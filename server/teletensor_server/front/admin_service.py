@@ -1,5 +1,6 @@
 """AdminService. admin.proto specifies each method."""
 
+import logging
 import time
 from collections.abc import Collection
 
@@ -8,6 +9,8 @@ from teletensor_protocol.v1 import admin_pb2 as pb
 from teletensor_server.front.rpc import Caller
 from teletensor_server.front.sessions import Session, Sessions
 from teletensor_server.worker.worker import Worker
+
+log = logging.getLogger("teletensor")
 
 
 class AdminService:
@@ -31,6 +34,14 @@ class AdminService:
             raise PermissionDenied("the session belongs to another user, and only an admin may close it")
         self._sessions.close(session, f"the user {quote(caller.user)} closed it")
         return pb.CloseSessionResponse()
+
+    def RemoveTensor(self, request: pb.RemoveTensorRequest, caller: Caller) -> pb.RemoveTensorResponse:
+        owner = request.owner or caller.user
+        if caller.user not in (owner, *self._admins):
+            raise PermissionDenied("only an admin may remove another user's tensors")
+        self._worker.delete(owner, request.name)
+        log.info("the user %r removed the tensor %r of %r", caller.user, request.name, owner)
+        return pb.RemoveTensorResponse()
 
     def GetUsage(self, request: pb.GetUsageRequest, caller: Caller) -> pb.GetUsageResponse:
         sessions, ops = self._visible(caller), self._sessions.ops()

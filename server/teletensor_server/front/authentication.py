@@ -1,18 +1,19 @@
 """Who may call, and who each caller is."""
 
 import logging
-import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
 import grpc
 
 from teletensor_protocol import credentials
 from teletensor_protocol.errors import InvalidArgument, Unauthenticated, Unavailable
+from teletensor_server.complaints import Complaints
 from teletensor_server.config import Config
 from teletensor_server.front.addresses import Address
+from teletensor_server.front.certificates import Certificates
 from teletensor_server.front.tokens import Tokens
 
 log = logging.getLogger("teletensor")
@@ -20,7 +21,6 @@ log = logging.getLogger("teletensor")
 ANONYMOUS = "anonymous"
 
 _WATCH_SECONDS = 0.5
-_COMPLAINT_SECONDS = 5
 
 
 class Access:
@@ -33,7 +33,7 @@ class Access:
         self._inside: dict[grpc.ServicerContext, tuple[str, str]] = {}
         self._changed = threading.Condition()
         self._closed = False
-        self._complained = -math.inf
+        self._strangers = Complaints()
         if listen.is_local:
             return
         if not (self._tokens or self._by_certificate or config.allow_anonymous):
@@ -55,7 +55,7 @@ class Access:
         try:
             user = self._identify(rpc, token)
         except Unauthenticated as error:
-            self._complain(rpc, error)
+            self._strangers.add("refused a call from %r: %s", rpc.peer(), str(error))
             raise
         with self._changed:
             if self._closed:
@@ -85,11 +85,23 @@ class Access:
                 return name.decode(errors="backslashreplace")
         raise Unauthenticated("the client certificate has no name")
 
-    def _complain(self, rpc: grpc.ServicerContext, error: Unauthenticated) -> None:
-        """Not each time, or a stranger could fill the disk. The metrics count them all."""
-        if time.monotonic() - self._complained > _COMPLAINT_SECONDS:
-            self._complained = time.monotonic()
-            log.warning("refused a call from %r: %s", rpc.peer(), error)
+    def reload(self) -> None:
+        """Read the tokens and the certificates again. Files that are not sound change nothing."""
+        if self._tokens:
+            self._tokens.refresh(force=True)
+        if self.tls:
+            self.tls.reload()
+
+    def warn_of_absentees(self, admins: Collection[str], owners: Collection[str]) -> None:
+        """Log those who have no way in. Where certificates name the users, anyone may have one."""
+        if self._by_certificate and not self._tokens:
+            return
+        users = self._tokens.users if self._tokens else {ANONYMOUS}
+        why = "has no token" if self._tokens else f"cannot call, since without --tokens everyone is {ANONYMOUS!r}"
+        for admin in sorted(set(admins) - users):
+            log.warning("the admin %r %s", admin, why)
+        for owner in sorted(set(owners) - users):
+            log.warning("the user %r owns tensors but %s; an admin can run ls --owner and rm --owner", owner, why)
 
     def watch(self, expel: Callable[[str], None]) -> None:
         """From now on, cut the calls of a revoked token, and `expel` a user whose last token is revoked."""
@@ -132,11 +144,10 @@ def _bearer(rpc: grpc.ServicerContext) -> str:
     return ""
 
 
-def _tls(config: Config) -> grpc.ServerCredentials | None:
+def _tls(config: Config) -> Certificates | None:
     cert, key, client_ca = config.tls_cert, config.tls_key, config.tls_client_ca
     if cert is None and key is None and client_ca is None:
         return None
     if cert is None or key is None:
         raise InvalidArgument("TLS needs both --tls-cert and --tls-key")
-    authorities = None if client_ca is None else credentials.read_authorities(client_ca)
-    return grpc.ssl_server_credentials([credentials.read_identity(cert, key)], authorities, client_ca is not None)
+    return Certificates(cert, key, client_ca)

@@ -61,6 +61,7 @@ class _State(Collector):
         yield GaugeMetricFamily("teletensor_sessions_limit", "The most open sessions.", server.limits.max_sessions)
         yield GaugeMetricFamily("teletensor_named_tensors", "Names.", sum(user.names for user in self._worker.usage()))
         yield CounterMetricFamily("teletensor_ops", "Ops run, in sessions and by Execute.", sessions.ops().total())
+        yield CounterMetricFamily("teletensor_out_of_memory", "Ops and calls refused memory.", self._worker.shortages)
 
 
 def serve(address: Address, registry: CollectorRegistry, worker: Worker, sessions: Sessions) -> None:

@@ -2,19 +2,21 @@
 
 import time
 from collections.abc import Callable, Collection, Iterator
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeAlias, TypeVar
 
 import grpc
 from google.protobuf import message_factory
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import DecodeError, Message
 
-from teletensor_protocol.errors import REASON_KEY, Cancelled, InvalidArgument, shorten, status_of
+from teletensor_protocol.errors import REASON_KEY, Cancelled, Error, InvalidArgument, shorten, status_of
 from teletensor_server.errors import typed
 from teletensor_server.front.authentication import Access
 from teletensor_server.front.metrics import CallMetrics
 
 _Message = TypeVar("_Message", bound=Message)
+OnFailure: TypeAlias = Callable[[str, Error], None]
+"""Is told the user, if one was admitted, and the error of a call."""
 
 # A status is percent-encoded, up to 12 bytes for a character, and clients refuse one past 8 KiB.
 _MAX_STATUS_CHARACTERS = 600
@@ -48,17 +50,21 @@ class Binder:
         self._access = access
         self._metrics = metrics
 
-    def add(self, stubs: Any, service: object, unparsed: Collection[str] = ()) -> str:
+    def add(
+        self, stubs: Any, service: object, unparsed: Collection[str] = (), on_failure: OnFailure = lambda *_: None
+    ) -> str:
         """Serve the one service of a `_pb2` module, and give its name. `unparsed` methods get requests as bytes."""
         (descriptor,) = stubs.DESCRIPTOR.services_by_name.values()
         handlers = {
-            method.name: self._handler(method, getattr(service, method.name), method.name in unparsed)
+            method.name: self._handler(method, getattr(service, method.name), method.name in unparsed, on_failure)
             for method in descriptor.methods
         }
         self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(descriptor.full_name, handlers)])
         return str(descriptor.full_name)
 
-    def _handler(self, method: MethodDescriptor, function: Callable[[Any, Caller], Any], unparsed: bool) -> Any:
+    def _handler(
+        self, method: MethodDescriptor, function: Callable[[Any, Caller], Any], unparsed: bool, on_failure: OnFailure
+    ) -> Any:
         kind = message_factory.GetMessageClass(method.input_type)
         admit, record = self._access.admit, self._metrics.recorder(method.name, timed=not method.server_streaming)
 
@@ -71,26 +77,26 @@ class Binder:
             raise InvalidArgument("the call has no request")
 
         def unary(messages: Iterator[bytes], rpc: grpc.ServicerContext) -> Any:
-            started = time.monotonic()
+            started, user = time.monotonic(), ""
             try:
                 with admit(rpc) as user:
                     response = call(messages, Caller(user, rpc))
                 record("OK", started)
                 return response
             except Exception as error:
-                status = _status(error)
+                status = _status(error, user, on_failure)
             record(status.reason, started)
             _abort(rpc, status)
 
         def streaming(messages: Iterator[bytes], rpc: grpc.ServicerContext) -> Iterator[Any]:
-            started, reason = time.monotonic(), Cancelled.reason
+            started, reason, user = time.monotonic(), Cancelled.reason, ""
             try:
                 with admit(rpc) as user:
                     yield from call(messages, Caller(user, rpc))
                 reason = "OK"
                 return
             except Exception as error:
-                status = _status(error)
+                status = _status(error, user, on_failure)
                 reason = status.reason
             finally:
                 record(reason, started)
@@ -106,11 +112,12 @@ def _serialize(response: Message | bytes) -> bytes:
     return response if isinstance(response, bytes) else response.SerializeToString()
 
 
-def _status(failure: Exception) -> _Status:
+def _status(failure: Exception, user: str, on_failure: OnFailure) -> _Status:
     if isinstance(failure, grpc.RpcError):
         failure = Cancelled("the caller has gone")
     error = typed(failure)
     failure.__traceback__ = None
+    on_failure(user, error)
     return _Status(status_of(error), error.reason, shorten(str(error), _MAX_STATUS_CHARACTERS))
 
 

@@ -42,5 +42,7 @@ class SessionService:
         return pb.CancelResponse()
 
     def Close(self, request: pb.CloseRequest, caller: Caller) -> pb.CloseResponse:
-        self._sessions.close(self._sessions.find(request.session, caller.user), "its client closed it")
+        session = self._sessions.find(request.session, caller.user)
+        self._sessions.close(session, "its client closed it")
+        session.worker.wait_until_saved()
         return pb.CloseResponse()

@@ -8,7 +8,9 @@ from collections import Counter, deque
 from collections.abc import Callable
 
 from teletensor_protocol.errors import InvalidArgument, LimitExceeded, PermissionDenied, SessionLost, Unavailable
+from teletensor_protocol.limits import DEFAULT_LEASE_SECONDS
 from teletensor_protocol.v1.session_pb2 import RunRequest, RunResponse
+from teletensor_server.complaints import Complaints
 from teletensor_server.config import Config
 from teletensor_server.worker.worker import Worker
 
@@ -16,6 +18,8 @@ log = logging.getLogger("teletensor")
 
 _MAX_KEPT_REPLIES = 128
 _TICK = 0.1
+_SHORTEST_CUT_LEASE = 60
+"""An SDK that takes its lease for the default one renews it every 30 s."""
 
 
 class Session:
@@ -105,16 +109,24 @@ class Sessions:
         self._lock = threading.Lock()
         self._open: dict[str, Session] = {}
         self._past_ops: Counter[str] = Counter()
+        self._full = Complaints()
         threading.Thread(target=self._expire, name="leases", daemon=True).start()
 
     def open(self, user: str, lease: float) -> Session:
         if not lease > 0:
             raise InvalidArgument(f"a lease must be a positive number of seconds, not {lease}")
-        if lease > self._config.max_lease:
-            raise LimitExceeded(f"a lease of {lease:g} s is longer than the limit of {self._config.max_lease:g} s")
+        longest = self._config.max_lease
+        if lease == DEFAULT_LEASE_SECONDS and longest >= _SHORTEST_CUT_LEASE:
+            lease = min(lease, longest)
+        if lease > longest:
+            raise LimitExceeded(
+                f"a lease of {lease:g} s is longer than the limit of {longest:g} s; pass lease={longest:g} to connect"
+            )
         with self._lock:
             if len(self._open) >= self._config.max_sessions:
-                raise LimitExceeded(f"all {self._config.max_sessions} sessions are taken (see --max-sessions)")
+                full = f"all {self._config.max_sessions} sessions are taken (see --max-sessions)"
+                self._full.add("refused the user %r a session: %s", user, full)
+                raise LimitExceeded(full)
             session = Session(self._worker, user, lease)
             self._open[session.id] = session
         log.info("session %s opened by %r", session.id, user)

@@ -1,6 +1,6 @@
 """TensorService. service.proto specifies each method."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from teletensor_protocol import chunks, codec, ops
 from teletensor_protocol.attributes import REQUIRED
@@ -13,7 +13,8 @@ from teletensor_server.worker.worker import Worker
 
 
 class TensorService:
-    def __init__(self, worker: Worker, sessions: Sessions) -> None:
+    def __init__(self, admins: Collection[str], worker: Worker, sessions: Sessions) -> None:
+        self._admins = admins
         self._worker = worker
         self._sessions = sessions
 
@@ -30,7 +31,8 @@ class TensorService:
         return self._worker.get(caller.user, request)
 
     def ListTensors(self, request: pb.ListTensorsRequest, caller: Caller) -> pb.ListTensorsResponse:
-        return self._worker.page(caller.user, request)
+        sees_all = request.unshared and request.owner and caller.user in self._admins
+        return self._worker.page(request.owner if sees_all else caller.user, request)
 
     def DeleteTensor(self, request: pb.DeleteTensorRequest, caller: Caller) -> pb.DeleteTensorResponse:
         self._worker.delete(caller.user, request.name)

@@ -39,12 +39,12 @@ class Tokens:
                 found = user
         return found
 
-    def refresh(self) -> None:
+    def refresh(self, *, force: bool = False) -> None:
         """Read the file again if it has changed. If it is no longer sound, the tokens stay as they were."""
-        if self._current_stamp() == self._stamp:
+        if not force and self._current_stamp() == self._stamp:
             return
         with self._reading:
-            if self._current_stamp() == self._stamp:
+            if not force and self._current_stamp() == self._stamp:
                 return
             stamp = self._settled_stamp()
             try:

@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from teletensor_protocol.errors import Timeout
+
 
 class ReadWriteLock:
     """Lets in many readers or one writer, in order of arrival, so that a busy loop starves nobody."""
@@ -15,14 +17,9 @@ class ReadWriteLock:
         self._holders: set[int] = set()
         self._writing = False
 
-    @property
-    def contested(self) -> bool:
-        """Whether a reader would have to wait now."""
-        return self._writing or bool(self._line)
-
     @contextmanager
-    def hold(self, *, write: bool) -> Iterator[None]:
-        """A thread that holds it already may read under it."""
+    def hold(self, *, write: bool, patience: float | None = None) -> Iterator[None]:
+        """A thread that holds it already may read under it. Raises `Timeout` after `patience` seconds in line."""
         thread = threading.get_ident()
         if thread in self._holders:
             assert not write, "it would wait for itself"
@@ -30,8 +27,12 @@ class ReadWriteLock:
             return
         with self._changed:
             self._line.append(thread)
-            while self._line[0] != thread or self._writing or (write and self._holders):
-                self._changed.wait()
+            if not self._changed.wait_for(
+                lambda: self._line[0] == thread and not self._writing and not (write and self._holders), patience
+            ):
+                self._line.remove(thread)
+                self._changed.notify_all()
+                raise Timeout("an op is still writing to it")
             self._holders.add(self._line.popleft())
             self._writing = write
             self._changed.notify_all()

@@ -1,7 +1,6 @@
 """Memory that a session shares with a client on this host, for the bytes of its transfers."""
 
 import ctypes
-import fcntl
 import mmap
 import os
 import threading
@@ -33,6 +32,8 @@ class Window:
     """A file without a path, which only the server's own user can open, and nobody once it is in use."""
 
     def __init__(self, challenge: bytes, reservation: Reservation) -> None:
+        import fcntl  # Only Linux gets this far, and Windows has no such module.
+
         self.challenge = challenge
         self._lock = threading.Lock()
         self._in_use = False

@@ -5,21 +5,27 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from operator import call
 from typing import Any, TypeAlias
+from weakref import WeakSet
 
 from teletensor_server.engines.base import Array
 from teletensor_server.memory.accounts import Account
+from teletensor_server.memory.locks import ReadWriteLock
 from teletensor_server.memory.values import Value
 
 Loader: TypeAlias = Callable[[Any], Array]
+Journal: TypeAlias = WeakSet[ReadWriteLock]
+"""The named storage that someone has written to, by its locks."""
 
 
 @contextmanager
-def locked(read: Iterable[Value], written: Iterable[Value]) -> Iterator[None]:
+def locked(read: Iterable[Value], written: Iterable[Value], journal: Journal) -> Iterator[None]:
     """Hold the locks of all named storage among these. One global order rules out deadlock."""
     locks = {x.storage.lock: False for x in read} | {x.storage.lock: True for x in written}
     with ExitStack() as stack:
         for lock in sorted(filter(None, locks), key=id):
             stack.enter_context(lock.hold(write=locks[lock]))
+            if locks[lock]:
+                journal.add(lock)
         yield
 
 

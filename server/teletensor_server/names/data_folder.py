@@ -1,6 +1,5 @@
 """The data folder: a file for each named tensor, which is only ever replaced whole."""
 
-import fcntl
 import hashlib
 import json
 import logging
@@ -21,6 +20,10 @@ log = logging.getLogger("teletensor")
 class DataFolder:
     def __init__(self, path: Path) -> None:
         """Create the folder if need be, and lock it until the process ends."""
+        try:
+            import fcntl
+        except ImportError:
+            raise StorageError("--data-dir needs Linux or macOS; on Windows, run the server in a container") from None
         self.path = path
         self.damaged: set[Path] = set()
         """The files that have been set aside since the start."""

@@ -5,25 +5,33 @@ draft, happens under no lock of the store's. Only renaming it does, and that loc
 """
 
 import logging
+import threading
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from teletensor_protocol.errors import Error, InvalidType, NotFound, OutOfMemory, StorageError, quote
+from teletensor_server.errors import typed
 from teletensor_server.memory.accounts import Account, Ledger
 from teletensor_server.memory.transfers import Inbound, Snapshot
 from teletensor_server.memory.values import Value
+from teletensor_server.memory.writes import Journal
 from teletensor_server.names.data_folder import DataFolder
 from teletensor_server.names.store import Binding, Edit, Store
 from teletensor_server.names.tensor_file import Damaged, Label
 
 log = logging.getLogger("teletensor")
 
+_REST_FACTOR = 9
+"""The timer rests this many times as long as it has written, so it holds ops up for a tenth of the time at most."""
+_LAST_PATIENCE_SECONDS = 0.5
+
 
 class DurableStore(Store):
     durable = True
 
-    def __init__(self, folder: DataFolder, ledger: Ledger) -> None:
+    def __init__(self, folder: DataFolder, ledger: Ledger, save_interval: float) -> None:
         super().__init__()
         self._folder = folder
         self._ledger = ledger
@@ -35,6 +43,8 @@ class DurableStore(Store):
             except (OutOfMemory, InvalidType) as error:
                 log.warning("for the user %r, %s", label.user, error)
         log.info("found %d tensors in %s", sum(len(self.bindings(user)) for user in self._users), folder.path)
+        if save_interval:
+            threading.Thread(target=self._save_regularly, args=(save_interval,), name="saves", daemon=True).start()
 
     # Reading.
 
@@ -111,16 +121,52 @@ class DurableStore(Store):
     def checkpoint(self, user: str) -> None:
         self._save(user, filter(_is_changed, self.bindings(user)))
 
-    def close(self) -> None:
-        for user in list(self._users):
-            for binding in filter(_is_changed, self.bindings(user)):
-                lock = binding.value and binding.value.storage.lock
+    def save(self, user: str, journal: Journal) -> None:
+        failures = []
+        for binding in self._changed([user]):
+            if binding.value and binding.value.storage.lock in journal:
                 try:
-                    if lock and lock.contested:
-                        raise StorageError("an op is still writing to it")
-                    self._save(user, [binding])
+                    self._save_in_place(binding, None)
                 except Error as error:
-                    log.error("the latest changes to %r of %r are lost: %s", binding.label.name, user, error)
+                    failures.append(f"the changes to {quote(binding.label.name)} are only in memory: {error}")
+                    log.error("for the user %r, %s", user, failures[-1])
+        if failures:
+            raise StorageError(failures[0])
+
+    def _save_regularly(self, interval: float) -> None:
+        writing = 0.0
+        while True:
+            time.sleep(max(interval, _REST_FACTOR * writing))
+            writing = self._save_all(interval, logging.WARNING, "are not saved yet")
+
+    def close(self) -> None:
+        for binding in self._changed(self._users):
+            with binding.saving:  # An op may be waiting for it, and the next save would wait for that op.
+                pass
+        self._save_all(_LAST_PATIENCE_SECONDS, logging.ERROR, "are lost")
+
+    def _save_all(self, patience: float, level: int, fate: str) -> float:
+        writing = 0.0
+        for binding in self._changed(self._users):
+            try:
+                writing += self._save_in_place(binding, patience)
+            except Exception as error:
+                label = binding.label
+                log.log(level, "the latest changes to %r of %r %s: %s", label.name, label.user, fate, typed(error))
+        return writing
+
+    def _changed(self, users: Iterable[str]) -> Iterator[Binding]:
+        for user in list(users):
+            yield from filter(_is_changed, self.bindings(user))
+
+    def _save_in_place(self, binding: Binding, patience: float | None) -> float:
+        """Returns the seconds that writing took. Ops that write wait, since nobody has asked to pay for a copy."""
+        assert binding.value and binding.value.storage.lock
+        with binding.value.storage.lock.hold(write=False, patience=patience), binding.saving:
+            started = time.monotonic()
+            if _is_changed(binding) and self._is_current(binding):
+                self._save(binding.label.user, [binding])
+            return time.monotonic() - started
 
     def _save(self, user: str, bindings: Iterable[Binding]) -> None:
         with ExitStack() as stack:

@@ -11,6 +11,7 @@ from teletensor_protocol.errors import InvalidArgument, LimitExceeded, NotFound,
 from teletensor_protocol.limits import MAX_NAME_BYTES
 from teletensor_protocol.v1.service_pb2 import TensorInfo
 from teletensor_server.memory.values import Value, describe
+from teletensor_server.memory.writes import Journal
 from teletensor_server.names.tensor_file import Label
 from teletensor_server.runtime.op_context import OpContext
 
@@ -31,6 +32,8 @@ class Binding:
     """The version of the storage that is on disk."""
     in_doubt: bool = False
     """Whether a change that failed may have touched the file."""
+    saving: threading.Lock = field(default_factory=threading.Lock)
+    """Spares a second unasked save the work. Its holder never waits for an op."""
 
     @staticmethod
     def of(user: str, name: str, value: Value, shared: bool) -> "Binding":
@@ -167,6 +170,9 @@ class Store:
 
     def checkpoint(self, user: str) -> None:
         """Write the in-place changes to a user's tensors to disk. A store in memory has nothing to write."""
+
+    def save(self, user: str, journal: Journal) -> None:
+        """Write those of a user's tensors that are in the journal. Raises the first failure, having tried them all."""
 
     def close(self) -> None:
         """Write all that is not on disk yet, without waiting for any op."""

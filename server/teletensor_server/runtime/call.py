@@ -132,7 +132,7 @@ class Call:
 
     def _execute_with_care(self, context: OpContext, operands: list[Any]) -> Sequence[Value]:
         """Under the locks of named storage, and timed if the session is being profiled."""
-        with locked([operands[i] for i, _ in self._tensors], [operands[i] for i in self.writes]):
+        with locked([operands[i] for i, _ in self._tensors], [operands[i] for i in self.writes], context.journal):
             started = time.perf_counter()
             results = self._execute(self, context, context.accounts[self.engine], operands)
         if context.profile is not None:

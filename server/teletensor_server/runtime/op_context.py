@@ -5,13 +5,15 @@ import threading
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
+from weakref import WeakSet
 
-from teletensor_protocol.errors import Cancelled, InvalidArgument, quote
+from teletensor_protocol.errors import Cancelled, Error, InvalidArgument, quote
 from teletensor_server.config import Config
 from teletensor_server.engines.base import Engine
 from teletensor_server.errors import typed
 from teletensor_server.memory.accounts import Account
 from teletensor_server.memory.values import Spoiled, SpoiledOperand
+from teletensor_server.memory.writes import Journal
 
 _T = TypeVar("_T")
 
@@ -49,6 +51,9 @@ class OpContext:
         """The first failure since the last reply that no result carries, such as that of a write."""
         self.state: dict[Any, Any] = {}
         """What kernels keep from call to call, such as a random generator."""
+        self.journal: Journal = WeakSet()
+        self.on_failure: Callable[[Error], None] = lambda _: None
+        """Is told of each op that fails by itself, and not for a spoiled operand."""
         self.profile: Profile | None = None
         self.chain: Pending | None = None
         """Whoever touches values other than through a call must `settle` it first."""
@@ -105,6 +110,7 @@ class OpContext:
         if isinstance(failure, SpoiledOperand):
             return failure.spoiled
         error, latest = typed(failure), self._latest
+        self.on_failure(error)
         if latest is None or (latest.site, latest.message) != (site, str(error)):
             self._latest = latest = Spoiled(error, site)
         return latest

@@ -51,7 +51,7 @@ def execute(store: Store, context: OpContext, request: pb.ExecuteRequest) -> pb.
     # If anything can still fail once the op has written, it writes to copies, and the store applies those.
     can_fail_later = store.durable or request.outputs or written not in names
     targets = [i for i in call.writes if i in names and can_fail_later]
-    with locked(named.values() if targets else (), [named[i] for i in targets]):
+    with locked(named.values() if targets else (), [named[i] for i in targets], context.journal):
         edits = {names[i]: Edit(named[i], named[i].copy(account)) for i in targets}
         for i in targets:
             operands[i] = edits[names[i]].values

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from teletensor_protocol.v1.admin_pb2 import SessionInfo
 from teletensor_protocol.v1.service_pb2 import DownloadResponse, Transfer
 from teletensor_protocol.v1.session_pb2 import RunResponse
 from teletensor_protocol.v1.window_pb2 import CopyPiecesRequest, OpenWindowResponse
+from teletensor_server.errors import typed
 from teletensor_server.memory.accounts import HANDLE_BYTES
 from teletensor_server.memory.transfers import Inbound, Snapshot
 from teletensor_server.memory.windows import WINDOW_BYTES, Window, Windows
@@ -29,6 +31,7 @@ class WorkerSession:
 
     def __init__(self, context: OpContext, table: IdTable, store: Store, windows: Windows) -> None:
         self._context = context
+        self._store = store
         self._table = table
         self._commands = Commands(store, context, table)
         self._max_handles = sum(account.device.limit for account in context.accounts.values()) / HANDLE_BYTES
@@ -39,6 +42,7 @@ class WorkerSession:
         self._busy = threading.Lock()
         self._idle: threading.Timer | None = None
         self._closed = False
+        self._saved: Future[None] | None = None
 
     @property
     def ops(self) -> int:
@@ -82,7 +86,7 @@ class WorkerSession:
         self._context.cancel(marker)
 
     def close(self) -> None:
-        """Stop the session's work. Its memory is freed now, or as soon as the running op returns."""
+        """Stop the session's work. Now, or once the running op returns, its memory is freed and saving begins."""
         self._closed = True
         self._context.cancel()
         self.close_window()
@@ -92,7 +96,23 @@ class WorkerSession:
         if self._closed and self._busy.acquire(blocking=False):
             self._table.clear()
             self._context.state.clear()
+            if self._saved is None and self._store.durable and self._context.journal:
+                self._saved = Future()
+                threading.Thread(target=self._save, args=(self._saved,), name="save", daemon=True).start()
             self._busy.release()
+
+    def _save(self, saved: Future[None]) -> None:
+        try:
+            self._store.save(self._context.user, self._context.journal)
+        except Exception as error:
+            saved.set_exception(typed(error))
+        else:
+            saved.set_result(None)
+
+    def wait_until_saved(self) -> None:
+        """After `close`. It does not wait for a session that is still running an op."""
+        if self._saved is not None:
+            self._saved.result()
 
     def upload(self, transfer: Transfer, chunks: Iterable[memoryview]) -> None:
         self._table.transfer(transfer.id, Inbound).fill(chunks, transfer.offset)

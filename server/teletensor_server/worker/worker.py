@@ -1,22 +1,26 @@
 """The worker's door. Bytes and messages go in and come out, and never a tensor."""
 
 import heapq
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing
+from functools import partial
 from importlib.metadata import version
 from typing import TypeAlias
 from weakref import WeakValueDictionary
 
 import teletensor_server.kernels  # noqa: F401  Importing them registers them.
 from teletensor_protocol import codec, dtypes, limits
-from teletensor_protocol.errors import InvalidArgument
+from teletensor_protocol.errors import Error, InvalidArgument, OutOfMemory
 from teletensor_protocol.spec import Spec
 from teletensor_protocol.v1 import service_pb2 as pb
 from teletensor_protocol.v1.admin_pb2 import HeldTensor, UserUsage
+from teletensor_server.complaints import Complaints
 from teletensor_server.config import Config
 from teletensor_server.engines import open_engine
 from teletensor_server.memory import malloc, values
 from teletensor_server.memory.accounts import Ledger
+from teletensor_server.memory.limits import device_limits
 from teletensor_server.memory.transfers import Inbound, Snapshot
 from teletensor_server.memory.windows import Windows
 from teletensor_server.names.data_folder import DataFolder
@@ -28,7 +32,6 @@ from teletensor_server.worker.execute import execute
 from teletensor_server.worker.inline import InlineReply
 from teletensor_server.worker.session import WorkerSession
 
-_DEFAULT_MEMORY_SHARE = 0.8
 _MAX_PAGE = 1000
 _LARGEST = 10
 
@@ -44,20 +47,30 @@ class Worker:
         self._version = version("teletensor")
         folder = None if config.data_dir is None else DataFolder(config.data_dir)
         engines = [open_engine(name, config.threads) for name in config.devices]
-        memory = {engine: config.memory_limit or int(engine.total_memory * _DEFAULT_MEMORY_SHARE) for engine in engines}
-        self._ledger = Ledger(memory, config.user_memory_limit)
+        self._ledger = Ledger(device_limits(config, engines), config.user_memory_limit)
         malloc.trim_in_background(self._ledger)
-        self._store = Store() if folder is None else DurableStore(folder, self._ledger)
+        self._store = Store() if folder is None else DurableStore(folder, self._ledger, config.save_interval)
         self._windows = Windows()
         self._tables: WeakValueDictionary[str, IdTable] = WeakValueDictionary()
+        self._shortages: defaultdict[str, Complaints] = defaultdict(Complaints)
 
     def _context(self, user: str) -> OpContext:
         return OpContext(user, self._ledger.accounts(user), self._config)
 
     def open_session(self, user: str, id: str) -> WorkerSession:
         context = self._context(user)
+        context.on_failure = partial(self.note_failure, user)
         self._tables[id] = table = IdTable(context)
         return WorkerSession(context, table, self._store, self._windows)
+
+    def note_failure(self, user: str, error: Error) -> None:
+        """A lack of memory is the operator's business too. Other failures are the user's alone."""
+        if isinstance(error, OutOfMemory):
+            self._shortages[user].add("refused the user %r for lack of memory: %s", user, str(error))
+
+    @property
+    def shortages(self) -> int:
+        return sum(complaints.count for complaints in list(self._shortages.values()))
 
     def put(self, user: str, request: pb.PutTensorRequest) -> pb.PutTensorResponse:
         check_name(request.name)
