@@ -1,12 +1,13 @@
 """The command `top`."""
 
 import os
-import select
 import sys
+import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from rich.console import Group, RenderableType
@@ -52,11 +53,13 @@ def top(remote: Remote) -> None:
 
 
 def _watch(remote: Remote, sample: _Sample) -> None:
-    console, trouble = output.console(), ""
-    with _keys() as next_key, Live(console=console, screen=True, auto_refresh=False) as live:
+    console, trouble, quit = output.console(), "", SimpleQueue[bool]()
+    with _keys_without_enter(), Live(console=console, screen=True, auto_refresh=False) as live:
+        threading.Thread(target=_wait_for_q, args=(quit,), daemon=True).start()
         while True:
             live.update(_screen(remote, sample, trouble, console.height), refresh=True)
-            if next_key(_INTERVAL_SECONDS) in (b"q", b"Q", b""):
+            with suppress(Empty):
+                quit.get(timeout=_INTERVAL_SECONDS)
                 return
             try:
                 with remote.endpoint.translated():
@@ -65,17 +68,28 @@ def _watch(remote: Remote, sample: _Sample) -> None:
                 trouble = "NO ANSWER"
 
 
-@contextmanager
-def _keys() -> Iterator[Callable[[float], bytes | None]]:
-    """Yields a function that waits some seconds for a key, without Enter. A closed terminal gives no bytes."""
-    import termios  # Not at the top, since the other commands also work where these are missing.
-    import tty
+def _wait_for_q(quit: SimpleQueue[bool]) -> None:
+    """A closed terminal gives no bytes, or an error."""
+    with suppress(OSError):
+        while os.read(sys.stdin.fileno(), 1) not in (b"q", b"Q", b""):
+            pass
+    quit.put(True)
 
+
+@contextmanager
+def _keys_without_enter() -> Iterator[None]:
+    """Windows has no such mode, and there q takes an Enter."""
+    try:
+        import termios
+        import tty
+    except ImportError:
+        yield
+        return
     terminal = sys.stdin.fileno()
     settings = termios.tcgetattr(terminal)
     try:
         tty.setcbreak(terminal)
-        yield lambda seconds: os.read(terminal, 1) if select.select([terminal], [], [], seconds)[0] else None
+        yield
     finally:
         termios.tcsetattr(terminal, termios.TCSAFLUSH, settings)
 

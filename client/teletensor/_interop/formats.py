@@ -170,9 +170,9 @@ def _replacing(path: Path) -> Iterator[Path]:
             shutil.copymode(path, draft)
         mode = draft.stat().st_mode
         yield draft
-        draft.chmod(mode)  # safetensors puts a file of its own there.
-        with draft.open("rb") as file:
+        with draft.open("r+b") as file:  # Windows syncs only what is open for writing.
             os.fsync(file.fileno())
+        draft.chmod(mode)  # safetensors puts a file of its own there.
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
