@@ -2,8 +2,6 @@
 
 import base64
 import json
-import os
-import shutil
 import subprocess
 
 import numpy as np
@@ -11,6 +9,7 @@ import pytest
 
 from tests.support.pages import ROOT, blocks
 from tests.support.public import assert_identical
+from tests.support.tools import tool
 
 CALL = 'call() { grpcurl -plaintext -d "$2" localhost:50051 teletensor.v1.TensorService/$1; }\n'
 EXAMPLES = """
@@ -26,8 +25,7 @@ call Execute '{"op": "add", "inputs": [{"name": "a"}, {"scalar": {"float_value":
 @pytest.fixture
 def shell(server, stub):
     """Runs a script as typed, but for the port."""
-    if shutil.which("grpcurl") is None:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("grpcurl is not on PATH")
+    tool("grpcurl")
 
     def shell(script, check=True):
         script = script.replace("localhost:50051", f"localhost:{server.address.rpartition(':')[2]}")
