@@ -1,21 +1,32 @@
 # These servers let in anyone who can reach them, so their ports are published on 127.0.0.1 only.
 # docs/deployment.md shows how to serve other machines.
 
+x-server: &server
+  restart: unless-stopped
+  # Time to write changed tensors to disk.
+  stop_grace_period: 5m
+  # The Dockerfile has it too, but Podman leaves it out of the images that it builds.
+  healthcheck:
+    test: [CMD, teletensor, health]
+    interval: 15s
+    timeout: 10s
+    start_period: 60s
+
 x-with-torch: &with-torch
+  <<: *server
   build:
     context: .
     args:
       EXTRAS: torch
-  restart: unless-stopped
 
 services:
   # docker compose up
   teletensor:
+    <<: *server
     build: .
     command: [--allow-anonymous, --data-dir=/data]
     ports: ["127.0.0.1:50051:50051"]
     volumes: ["data:/data"]
-    restart: unless-stopped
 
   # docker compose --profile gpu up gpu
   gpu:
