@@ -182,14 +182,18 @@ class Session:
     def _close(self, *, wait: bool) -> None:
         if self not in _open:
             return
+        until_saved = wait and self._must_finish
         try:
             if wait and not self._link.ended:
                 self.sync()
+        except (ConnectionError, KeyboardInterrupt):
+            until_saved = False
+            raise
         finally:
             with suppress(ValueError):  # Another thread may be closing it too.
                 _open.remove(self)
             signatures.cache.clear()
-            self._link.close(tell_server=self._private is None, until_saved=wait and self._must_finish)
+            self._link.close(tell_server=self._private is None, until_saved=until_saved)
             if self._private is not None:
                 self._private.stop()
 
