@@ -1,7 +1,5 @@
 """The command `teletensor`."""
 
-import io
-import sys
 from collections.abc import Callable
 
 import typer
@@ -36,10 +34,8 @@ def _build() -> typer.Typer:
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # On Windows a pipe has a code page that lacks most letters.
     try:
-        # There Typer would also expand *, ~ and %X% in every word, a tensor's name included.
+        # On Windows Typer would expand *, ~ and %X% in every word, a tensor's name included.
         return _build()(prog_name="teletensor", windows_expand_args=False)  # type: ignore[no-any-return]
     except run.Ready as ready:
         start = ready.start

@@ -1,5 +1,6 @@
 """Tables for people, JSON for scripts. Text from users or from a server never reaches a terminal unescaped."""
 
+import io
 import json
 import math
 import sys
@@ -20,6 +21,12 @@ _UNWRAPPED = 100_000
 def escape(text: str) -> str:
     """`text` with control characters, and others that do not print, as in a Python string."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def escape_the_unencodable() -> None:
+    """On Windows a pipe has a code page that lacks most letters."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def complain(message: str) -> None:

@@ -56,6 +56,7 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
 
     def connected(options: dict[str, Any], as_json: bool, arguments: dict[str, Any]) -> None:
         warnings.showwarning = lambda message, *_: output.complain(str(message))
+        output.escape_the_unencodable()
         _check_text(arguments)
         endpoint = Endpoint.at(**options)
         with endpoint.channel() as channel, endpoint.translated():
