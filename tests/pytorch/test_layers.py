@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from tests.support.twins import assert_same, run, telling_strides
+from tests.support.twins import assert_same, converted, run, telling_strides
 
 torch.manual_seed(0)
 FLOAT32 = {"rtol": 1e-4, "atol": 2e-5}
@@ -35,6 +35,25 @@ def with_constant(function, constant, **kwargs):
     return lambda t: function(t, constant.to(t.device, t.dtype if constant.is_floating_point() else None), **kwargs)
 
 
+def packed(network, padded):
+    sequence = nn.utils.rnn.pack_padded_sequence(padded, [5, 3, 3, 1])
+    y, state = network(sequence)
+    return nn.utils.rnn.pad_packed_sequence(y)[0], state
+
+
+def resized(mode, *shape, **settings):
+    return calling(F.interpolate, mode=mode, **settings), x(2, 3, *shape)
+
+
+def unpooled(t):
+    return F.max_unpool2d(*F.max_pool2d(t, 2, return_indices=True), 2)
+
+
+def fractional(kind, rank):
+    samples = torch.rand(2, 3, rank)
+    return lambda t: kind(t, 2, (3, 4, 2)[:rank], return_indices=True, _random_samples=samples.to(t.device, t.dtype))
+
+
 attend = F.scaled_dot_product_attention
 QKV = x(2, 4, 5, 8), x(2, 4, 6, 8), x(2, 4, 6, 8)
 SEEN = x(2, 1, 5, 6) > -0.3
@@ -59,6 +78,37 @@ TWICE = {
     "avg pool 2d": (nn.AvgPool2d(3, 2, 1, True, False), x(2, 3, 8, 7)),
     "avg pool 3d": (nn.AvgPool3d(3, 2, 1, True), x(2, 2, 4, 5, 6)),
     "global pool": (nn.AdaptiveAvgPool2d(1), x(2, 3, 4, 5)),
+    "adaptive avg pool 1d": (nn.AdaptiveAvgPool1d(4), x(2, 3, 9)),
+    "adaptive avg pool 2d": (nn.AdaptiveAvgPool2d((3, 7)), last(2, 3, 8, 5)),
+    "adaptive avg pool 3d": (nn.AdaptiveAvgPool3d((2, 3, 4)), x(2, 5, 4, 4)),
+    "adaptive max pool 2d": (nn.AdaptiveMaxPool2d((3, 7), True), x(2, 3, 8, 5)),
+    "adaptive max pool 3d": (nn.AdaptiveMaxPool3d((2, 3, 4), True), x(2, 5, 4, 4)),
+    "fractional pool 2d": (fractional(F.fractional_max_pool2d, 2), x(2, 3, 8, 9)),
+    "fractional pool 3d": (fractional(F.fractional_max_pool3d, 3), x(2, 3, 8, 9, 5)),
+    "unpool": (unpooled, x(2, 3, 4, 6)),
+    "nearest": resized("nearest", 5, 4, scale_factor=(1.7, 2)),
+    "nearest exact": resized("nearest-exact", 5, 4, 3, size=(3, 7, 3)),
+    "linear": resized("linear", 5, scale_factor=2.3),
+    "bilinear": resized("bilinear", 5, 6, size=(9, 4), align_corners=True),
+    "trilinear": resized("trilinear", 3, 6, 2, size=(5, 4, 2)),
+    "bicubic": resized("bicubic", 5, 6, scale_factor=(1.7, 0.6)),
+    **{
+        f"smooth {mode}": resized(mode, 11, 4, size=(3, 7), antialias=True)
+        for mode in ("bilinear", "bicubic", "lanczos")
+    },
+    "reflection": (nn.ReflectionPad2d((2, -1, 1, 3)), last(2, 3, 4, 5)),
+    "replication": (nn.ReplicationPad3d((2, 0, -1, 3, 1, 1)), x(2, 3, 4, 5)),
+    "circular": (nn.CircularPad1d((2, 1)), x(2, 3, 4)),
+    "unfold and fold": (nn.Sequential(nn.Unfold(2, padding=1), nn.Fold((4, 5), 2, padding=1)), x(2, 3, 4, 5)),
+    "pixel shuffle": (nn.PixelShuffle(2), x(2, 8, 3, 2)),
+    "lstm": (nn.LSTM(3, 4, 2, bidirectional=True, batch_first=True), x(2, 5, 3), (x(4, 2, 4), x(4, 2, 4))),
+    "lstm with projections": (nn.LSTM(3, 4, proj_size=2), x(5, 2, 3)),
+    "gru": (nn.GRU(3, 4, 2, bias=False), x(5, 2, 3)),
+    "rnn": (nn.RNN(3, 4, nonlinearity="relu"), x(5, 3)),
+    "packed lstm": (packed, nn.LSTM(3, 4, 2, bidirectional=True), x(5, 4, 3)),
+    "packed gru": (packed, nn.GRU(3, 4, 2, bidirectional=True), x(5, 4, 3)),
+    "lstm cell": (nn.LSTMCell(3, 4), x(2, 3), (x(2, 4), x(2, 4))),
+    "gru cell": (nn.GRUCell(3, 4), x(2, 3), x(2, 4)),
     "layer norm": (trained(nn.LayerNorm(6)), x(2, 3, 6)),
     "layer norm of planes": (trained(nn.LayerNorm((3, 6), bias=False)), x(2, 3, 6)),
     "rms norm": (trained(nn.RMSNorm(6)), x(2, 3, 6)),
@@ -94,6 +144,16 @@ TWICE = {
 
 ONCE = {
     "hardsigmoid": (nn.Hardsigmoid(), 3 * x(4, 5)),
+    **{
+        f"grid of {len(shape)} axes, {mode}, {padding}": (
+            calling(F.grid_sample, mode, padding, len(shape) == 3 or mode == "bicubic"),
+            x(2, 3, *shape),
+            x(2, *[3] * len(shape), len(shape)),
+        )
+        for shape, mode in (((4, 5), "bilinear"), ((4, 5), "nearest"), ((4, 5), "bicubic"), ((3, 1, 4), "bilinear"))
+        for padding in ("zeros", "border", "reflection")
+    },
+    "transformer": (nn.Transformer(8, 2, 1, 1, 16, 0, batch_first=True), x(2, 5, 8), x(2, 3, 8)),
     "attention": (attend, *QKV),
     "causal attention": (calling(attend, is_causal=True, scale=0.2), *(x(2, 5, 4, 8).transpose(1, 2) for _ in "qkv")),
     "attention with a mask": (attend, *QKV, SEEN),
@@ -122,8 +182,14 @@ LAYERS = TWICE | ONCE
 @pytest.mark.parametrize("name", LAYERS)
 def test_results_and_gradients(name, place, session):
     layer, *arguments = LAYERS[name]
-    order, waits = 1 + (name in TWICE), session.stats().round_trips
-    found, expected = run(layer, arguments, place, order), run(layer, arguments, "cpu", order)
+    waits = session.stats().round_trips
+    found, expected = run(layer, arguments, place), run(layer, arguments, "cpu")
     assert session.stats().round_trips == waits
     assert_same(found, expected, **FLOAT32)
     assert list(map(telling_strides, found[0])) == list(map(telling_strides, expected[0]))
+
+
+@pytest.mark.parametrize("name", TWICE)
+def test_second_derivatives(name, place):
+    layer, *arguments = converted(TWICE[name], torch.float64)
+    assert_same(run(layer, arguments, place, order=2), run(layer, arguments, "cpu", order=2), rtol=1e-6, atol=1e-6)

@@ -18,6 +18,17 @@ def _moved(x, place):
     return x
 
 
+def converted(tree, dtype):
+    """Copies of the modules and tensors, with their floats in `dtype`."""
+
+    def convert(x):
+        if isinstance(x, torch.nn.Module):
+            return copy.deepcopy(x).to(dtype)
+        return x.to(dtype) if isinstance(x, torch.Tensor) and x.is_floating_point() else x
+
+    return tree_map(convert, tree)
+
+
 def run(function, arguments, place, order=1):
     """The results, then `order` rounds of gradients for the arguments and parameters, then the modules' buffers."""
     function, arguments = tree_map(lambda x: _moved(x, place), (function, arguments))

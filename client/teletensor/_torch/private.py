@@ -4,7 +4,7 @@ import itertools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from types import ModuleType
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -69,6 +69,11 @@ def has_kernel(op: Overload, key: str) -> bool:
 
 def decomposition(op: Overload) -> Callable[..., Any] | None:
     return decomposition_table.get(op)
+
+
+def composite(op: Overload) -> Callable[..., Any]:
+    """PyTorch's own way to split an op up before autograd, for a recipe that has taken its place."""
+    return partial(op._op_dk, _C.DispatchKey.CompositeImplicitAutograd)
 
 
 def on_metadata(op: Overload) -> Callable[..., Any]:
@@ -185,6 +190,12 @@ class _Seed(torch.Tensor):
 def _template(device: torch.device, dtype: torch.dtype) -> Any:
     with torch.inference_mode(False):
         return _reinterpret(torch.Tensor._make_wrapper_subclass(_Seed, (0,), dtype=dtype, device=device), (0,), (1,), 0)
+
+
+def is_plain(t: torch.Tensor) -> bool:
+    """Whether it has a storage of its own, unlike the tensors of `torch.func` and of the compiler."""
+    wrapped = _C._functorch.is_functorch_wrapped_tensor(t) or torch._is_functional_tensor(t)
+    return not (wrapped or _C._dispatch_keys(t).has(_C.DispatchKey.Python))
 
 
 def new_storage(device: torch.device, size: int) -> Any:

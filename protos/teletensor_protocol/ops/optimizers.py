@@ -1,11 +1,14 @@
 """One optimizer's update of one parameter, as a single op, so that it happens wholly or not at all."""
 
+from typing import Any
+
 from teletensor_protocol import dtypes
 from teletensor_protocol.attributes import Bool, Float
 from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.op import Op
+from teletensor_protocol.ops.nn_rules import require_one_number
 from teletensor_protocol.ops.rules import require_kind
-from teletensor_protocol.plan import Plan
+from teletensor_protocol.plan import Pass, Plan
 from teletensor_protocol.spec import Spec
 
 
@@ -30,6 +33,18 @@ def _adam(parameter: Spec, gradient: Spec, lr: Spec, mean: Spec, square: Spec, s
     return Plan(casts=(None, _check(parameter, gradient, lr, mean, square), dtypes.FLOAT64))
 
 
+def _fused_adam(
+    parameter: Spec, gradient: Spec, mean: Spec, square: Spec, peak: Spec | None, *rest: Any, **_: Any
+) -> Plan:
+    """As PyTorch has it: the caller counts the steps, and with `skip` nothing changes."""
+    dtype = require_kind(parameter.dtype, "f", "parameters")
+    if any(x is not None and x[:2] != (parameter.shape, dtype) for x in (gradient, mean, square, peak)):
+        raise InvalidArgument(f"the gradient and the optimizer's state must be like the parameter, {parameter}")
+    for number in rest:
+        require_one_number(number, "each setting")
+    return Plan(casts=(*[None] * 5, dtypes.FLOAT32, dtypes.FLOAT32, *[Pass.AS_NUMBER] * 5))
+
+
 ADAM = Op(
     "_adam",
     _adam,
@@ -41,3 +56,10 @@ ADAM = Op(
     decoupled=Bool(),
 )
 SGD = Op("_sgd", _sgd, "parameter! gradient lr velocity!?", momentum=Float(), weight_decay=Float())
+FUSED_ADAM = Op(
+    "_fused_adam",
+    _fused_adam,
+    "parameter! gradient mean! square! peak!? step skip? lr beta1 beta2 weight_decay eps",
+    decoupled=Bool(),
+    maximize=Bool(),
+)

@@ -1,7 +1,7 @@
 """Recurrent networks. Kernels get the setting `net`."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.op import Op
 from teletensor_protocol.ops.keeping import Keeping
 from teletensor_protocol.ops.nn_rules import check_probability, float_type, require_shape
+from teletensor_protocol.ops.rules import require_kind
 from teletensor_protocol.plan import Plan
 from teletensor_protocol.spec import Shape, Spec
 
@@ -111,6 +112,41 @@ def _rnn_gradient(x: Spec, weights: Spec, h0: Spec | None, c0: Spec | None, *res
     return replace(forward, results=results, casts=dtypes.widened(y.dtype))
 
 
+def _check_lengths(lengths: Spec, net: Net) -> None:
+    require_kind(lengths.dtype, "iu", "lengths")
+    require_shape(lengths, (net.batch,), "lengths")
+
+
+def _ragged(rule: Callable[..., Plan]) -> Callable[..., Plan]:
+    """With a first operand that gives the steps of each sequence. In the others its state stays as it is."""
+
+    def plan(lengths: Spec, *operands: Spec | None, **attrs: Any) -> Plan:
+        found = rule(*operands, **attrs)
+        _check_lengths(lengths, found.attrs["net"])
+        return replace(found, casts=(dtypes.INT64, *[found.cast(0)] * len(operands)))
+
+    return plan
+
+
+def _cell(from_x: Spec, from_h: Spec, state: Spec, *, mode: str) -> Plan:
+    """From the two products (N, gates × H) and the cell's state, or a GRU's h, to the new h and c and the notes."""
+    if state.ndim != 2:
+        raise InvalidArgument(f"the state must have shape (N, H), not {state.shape}")
+    for product in (from_x, from_h):
+        require_shape(product, (state.shape[0], GATES[mode] * state.shape[1]), "each product")
+    new = Spec.new(state.shape, dtype := float_type(from_x, from_h, state))
+    return Plan((new, new, Spec.new((state.shape[0], 5 * state.shape[1]), dtype)), dtype)
+
+
+def _cell_gradient(notes: Spec, state: Spec, gh: Spec, gc: Spec, *, mode: str) -> Plan:
+    """Those of the operands of `_cell`."""
+    products = Spec.new((*state.shape[:-1], GATES[mode] * math.prod(state.shape[-1:])), float_type(notes))
+    forward = _cell(products, products, state, mode=mode)
+    for spec, result in zip((gh, gc, notes), forward.results, strict=True):
+        require_shape(spec, result.shape, "each gradient and the notes")
+    return Plan((products, products, forward.results[0]), forward.casts)
+
+
 RNN = Op(
     "rnn",
     _rnn,
@@ -127,3 +163,15 @@ RNN_KEEPING = Keeping(RNN, *(partial(_by_product, position) for position in rang
 RNN_GRADIENT = Op(
     "_rnn_gradient", _rnn_gradient, "x weights h0? c0? notes outputs factors gy gh gc?", waits=False, **RNN.attributes
 )
+
+RAGGED_RNN = Op("_ragged_rnn", _ragged(RNN_KEEPING.rule), "lengths x weights h0? c0?", waits=False, **RNN.attributes)
+RAGGED_RNN_GRADIENT = Op(
+    "_ragged_rnn_gradient",
+    _ragged(_rnn_gradient),
+    "lengths x weights h0? c0? notes outputs factors gy gh gc?",
+    waits=False,
+    **RNN.attributes,
+)
+
+CELL = Op("_cell", _cell, "from_x from_h state", mode=Choice("lstm", "gru"))
+CELL_GRADIENT = Op("_cell_gradient", _cell_gradient, "notes state gh gc", mode=Choice("lstm", "gru"))

@@ -6,7 +6,9 @@ A step gets the products of the input and of the hidden state with their matrice
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
+from teletensor_protocol.ops import recurrent as ops
 from teletensor_server.engines.base import Array, Namespace
+from teletensor_server.kernels.registry import kernel
 
 Gates: TypeAlias = Sequence[Array]
 
@@ -84,3 +86,25 @@ CELLS = {
     "lstm": Cell(_lstm, _lstm_back),
     "gru": Cell(_gru, _gru_back),
 }
+
+
+def _split(x: Array, state: Array, count: int) -> Array:
+    return x.reshape(len(x), count, state.shape[1]).swapaxes(0, 1)
+
+
+@kernel(ops.CELL)
+def cell(xp: Namespace, from_x: Array, from_h: Array, state: Array, *, mode: str) -> tuple[Array, Array, Array]:
+    """A GRU has one note fewer, and keeps its old h in that place."""
+    h, c, notes = CELLS[mode].forward(xp, *(_split(x, state, ops.GATES[mode]) for x in (from_x, from_h)), state, state)
+    return h, c, xp.concat([*notes, state][:5], axis=1)
+
+
+@kernel(ops.CELL_GRADIENT)
+def cell_gradient(xp: Namespace, notes: Array, state: Array, gh: Array, gc: Array, *, mode: str) -> tuple[Array, ...]:
+    notes = _split(notes, state, 5)
+    if mode == "lstm":
+        of_x, _, _, by_state = _lstm_back(xp, notes, state, state, notes[3] * xp.tanh(notes[4]), gh, gc)
+        of_h = of_x
+    else:
+        of_x, of_h, by_state, _ = _gru_back(xp, notes[:4], state, state, state, gh, gc)
+    return xp.concat(of_x, axis=1), xp.concat(of_h, axis=1), by_state

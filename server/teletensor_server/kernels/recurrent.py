@@ -75,9 +75,11 @@ def rnn(
     net: Net,
     scope: Scope,
     keep: bool = False,
+    lengths: Array | None = None,
 ) -> Any:
     h, c = _state(xp, h0, x, net), _state(xp, c0, x, net)
-    kept = _forward(xp, scope, net, _unpack(weights, net), x.reshape(net.steps, net.batch, net.input_size), h, c, keep)
+    steps = x.reshape(net.steps, net.batch, net.input_size)
+    kept = _forward(xp, scope, net, _unpack(weights, net), steps, h, c, keep, lengths)
     results = _batched_like(x, kept[1][-1], *([h, c] if net.mode == "lstm" else [h]))
     return (*results, *kept) if keep else results
 
@@ -98,7 +100,15 @@ def _batched_like(x: Array, *results: Array) -> list[Array]:
 
 
 def _forward(
-    xp: Namespace, scope: Scope, net: Net, parameters: Sequence[_Parameters], x: Array, hs: Array, cs: Array, keep: bool
+    xp: Namespace,
+    scope: Scope,
+    net: Net,
+    parameters: Sequence[_Parameters],
+    x: Array,
+    hs: Array,
+    cs: Array,
+    keep: bool,
+    lengths: Array | None,
 ) -> tuple[Array, Array, Array]:
     """Turn the first states into the last, in place, and return the by-products: the notes only with `keep`."""
     shapes: Sequence[Shape] = net.by_products
@@ -110,12 +120,19 @@ def _forward(
         from_x, y, h, c = _by_gate(from_x, net, net.steps), _own_columns(outputs[layer], net, run), hs[run], cs[run]
         for step in _times(net, run):
             scope.check_cancelled()
-            h, c, noted = cell(xp, from_x[step], _by_gate(h @ own.hidden_matrix.T + own.hidden_bias, net), h, c)
+            *new, noted = cell(xp, from_x[step], _by_gate(h @ own.hidden_matrix.T + own.hidden_bias, net), h, c)
+            h, c = _where_running(xp, lengths, step, new, (h, c))
             y[step] = h
             if notes is not None:
-                _fill(notes[run, step], noted)
+                _fill(notes[run, step], (*noted[:-1], c) if net.mode == "lstm" else noted)
         hs[run], cs[run] = h, c
     return notes, outputs, factors
+
+
+def _where_running(xp: Namespace, lengths: Array | None, step: int, new: Sequence[Array], old: Sequence[Array]) -> Any:
+    if lengths is None:
+        return new
+    return [xp.where(lengths[:, None] > step, *pair) for pair in zip(new, old, strict=True)]
 
 
 def _layer_input(x: Array, outputs: Array, factors: Array, layer: int) -> Array:
@@ -145,6 +162,7 @@ def rnn_gradient(
     *,
     net: Net,
     scope: Scope,
+    lengths: Array | None = None,
 ) -> tuple[Array, ...]:
     shape, state_shape = x.shape, gh.shape
     x, gy = x.reshape(net.steps, net.batch, net.input_size), gy.reshape(outputs.shape[1:])
@@ -158,7 +176,7 @@ def rnn_gradient(
             y, own = _own_columns(outputs[layer], net, run), gradients[run]
             hs = _before_each_step(xp, net, run, h0[run], y)
             cs = _before_each_step(xp, net, run, c0[run], notes[run, :, -1]) if net.mode == "lstm" else hs
-            trace = notes[run], hs, cs, y, _own_columns(gy, net, run)
+            trace = notes[run], hs, cs, y, _own_columns(gy, net, run), lengths
             by_x, by_h, gh[run], gc[run] = _backward(xp, scope, net, run, parameters[run], trace, gh[run], gc[run])
             own.input_matrix[...], own.input_bias[...] = by_x.T @ _rows(inputs), xp.sum(by_x, axis=0)
             own.hidden_matrix[...], own.hidden_bias[...] = by_h.T @ _rows(hs), xp.sum(by_h, axis=0)
@@ -178,16 +196,35 @@ def _backward(
     xp: Namespace, scope: Scope, net: Net, run: int, own: _Parameters, trace: Sequence[Array], gh: Array, gc: Array
 ) -> tuple[Array, Array, Array, Array]:
     """Walk one run back. Returns the gradients of the two products, (T × N, rows), and of the first h and c."""
-    notes, hs, cs, y, gy = trace
+    notes, hs, cs, y, gy, lengths = trace
     by_x = xp.zeros((net.steps, net.batch, net.rows), y.dtype)
     by_h = xp.zeros_like(by_x) if net.mode == "gru" else by_x
     x_gates, h_gates, cell = _by_gate(by_x, net, net.steps), _by_gate(by_h, net, net.steps), CELLS[net.mode].backward
     for step in reversed(_times(net, run)):
         scope.check_cancelled()
-        of_x, of_h, direct, gc = cell(xp, notes[step], hs[step], cs[step], y[step], gh + gy[step], gc)
+        later = gh + gy[step], gc
+        of_x, of_h, direct, gc = cell(xp, notes[step], hs[step], cs[step], y[step], *later)
         _fill(x_gates[step], of_x)
         _fill(h_gates[step], of_h or ())
+        if lengths is not None:
+            by_x[step] *= (running := lengths[:, None] > step)
+            by_h[step] *= running
         gh = by_h[step] @ own.hidden_matrix
         if direct is not None:
             gh += direct
+        gh, gc = _where_running(xp, lengths, step, (gh, gc), later)
     return _rows(by_x), _rows(by_h), gh, gc
+
+
+def _ragged_scratch(lengths: Spec, x: Spec, *_: Spec | None, net: Net) -> int:
+    return _scratch(x, net=net)
+
+
+@kernel(ops.RAGGED_RNN, scratch=_ragged_scratch)
+def ragged_rnn(xp: Namespace, lengths: Array, *operands: Array, net: Net, scope: Scope) -> Any:
+    return rnn(xp, *operands, net=net, scope=scope, keep=True, lengths=lengths)
+
+
+@kernel(ops.RAGGED_RNN_GRADIENT, scratch=_ragged_scratch)
+def ragged_rnn_gradient(xp: Namespace, lengths: Array, *operands: Array, net: Net, scope: Scope) -> Any:
+    return rnn_gradient(xp, *operands, net=net, scope=scope, lengths=lengths)

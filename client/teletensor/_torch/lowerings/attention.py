@@ -1,9 +1,11 @@
 """Attention, as one op forwards and one backwards, through the pair that PyTorch keeps for other devices."""
 
 import math
+from functools import partial
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 
 import teletensor._ops as xp
 from teletensor._core.dispatch import apply_many
@@ -44,7 +46,7 @@ def scaled_dot_product_attention(
     if not (
         shared and min(t.ndim for t in operands) > 1 and (cuda.flash_sdp_enabled() or cuda.mem_efficient_sdp_enabled())
     ):
-        return aten.scaled_dot_product_attention.default.decompose(
+        return private.composite(aten.scaled_dot_product_attention.default)(
             *operands, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
         )
     if query.ndim == key.ndim == value.ndim == 4 and len(query) == len(key) == len(value):
@@ -88,3 +90,57 @@ def attend_backward(g: Tensor, query: Tensor, key: Tensor, value: Tensor, *rest:
         ops.ATTEND_GRADIENT, *operands, of_mask=wanted[3], **_settings(query, dropout_p, is_causal, scale)
     )
     return *(xp.swapaxes(x, 1, 2) for x in found[:3]), found[3] if wanted[3] else None
+
+
+# In evaluation PyTorch's transformer layers take a fast path, whose ops are these.
+
+
+@recipe(aten._nested_tensor_from_mask_left_aligned.default)
+def suits_nested_tensors(t: torch.Tensor, mask: torch.Tensor) -> bool:
+    return False
+
+
+@recipe(aten._native_multi_head_attention.default)
+def multi_head_attention(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    width: int,
+    heads: int,
+    weight: torch.Tensor,
+    bias: torch.Tensor,
+    out_weight: torch.Tensor,
+    out_bias: torch.Tensor,
+    mask: torch.Tensor | None = None,
+    need_weights: bool = True,
+    average: bool = True,
+    mask_type: int | None = None,
+) -> Any:
+    """A mask is not zero where a key is hidden. One of type 1 has a row for each example."""
+    parts = zip((query, key, value), weight.chunk(3), bias.chunk(3), strict=True)
+    query, key, value = (F.linear(*part).unflatten(-1, (heads, -1)).transpose(1, 2) for part in parts)
+    seen, weights = None if mask is None else (mask[:, None, None] if mask_type == 1 else mask) == 0, None
+    if need_weights:
+        scores = query @ key.mT * default_scale(width // heads)
+        weights = (scores if seen is None else scores.where(seen, -math.inf)).softmax(-1)
+        out, weights = weights @ value, weights.mean(1) if average else weights
+    else:
+        out = F.scaled_dot_product_attention(query, key, value, seen)
+    return F.linear(out.transpose(1, 2).flatten(2), out_weight, out_bias), weights
+
+
+@recipe(aten._transformer_encoder_layer_fwd.default)
+def encoder_layer(x: torch.Tensor, width: int, heads: int, *rest: Any) -> Any:
+    projections, (use_gelu, norm_first, eps), norms, linears = rest[:4], rest[4:7], rest[7:11], rest[11:15]
+    mask, mask_type = (*rest[15:], None, None)[:2]
+
+    def attend(x: torch.Tensor) -> Any:
+        return aten._native_multi_head_attention(x, x, x, width, heads, *projections, mask, False, True, mask_type)[0]
+
+    def feed_forward(x: torch.Tensor) -> Any:
+        return F.linear((F.gelu if use_gelu else F.relu)(F.linear(x, *linears[:2])), *linears[2:])
+
+    for block, (weight, bias) in ((attend, norms[:2]), (feed_forward, norms[2:])):
+        norm = partial(F.layer_norm, normalized_shape=(width,), weight=weight, bias=bias, eps=eps)
+        x = x + block(norm(x)) if norm_first else norm(x + block(x))
+    return x
