@@ -19,8 +19,8 @@ SIZES = {
     **dict.fromkeys(["num_attention_heads", "encoder_attention_heads", "decoder_attention_heads"], 2),
     **dict.fromkeys(["head_dim", "d_kv", "moe_intermediate_size", "shared_expert_intermediate_size"], 8),
     **dict.fromkeys(["num_local_experts", "num_experts", "sliding_window", "patch_size"], 4),
-    **{"num_key_value_heads": 1, "num_experts_per_tok": 2, "max_position_embeddings": 64, "image_size": 16},
-    **{"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2, "decoder_start_token_id": 1},
+    "num_key_value_heads": 1, "num_experts_per_tok": 2, "max_position_embeddings": 64, "image_size": 16,
+    "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2, "decoder_start_token_id": 1,
 }
 """Each applies if the configuration has a number of that name."""
 
@@ -83,7 +83,9 @@ def seeing(size=16, **settings):
 
 def hearing(**settings):
     front = {"conv_dim": (8, 8), "conv_stride": (4, 3), "conv_kernel": (8, 4), "num_conv_pos_embeddings": 8}
-    return Model("CTC", sound, front | {"vocab_size": 50, "num_conv_pos_embedding_groups": 2, "mask_time_prob": 0} | settings)
+    return Model(
+        "CTC", sound, front | {"vocab_size": 50, "num_conv_pos_embedding_groups": 2, "mask_time_prob": 0} | settings
+    )
 
 
 STAGES = {"hidden_sizes": [8, 16], "depths": [1, 1]}
@@ -119,7 +121,9 @@ MORE = {
     "poolformer": seeing(32, num_encoder_blocks=2, **STAGES),
     "mobilenet_v2": seeing(64, depth_multiplier=0.25, finegrained_output=False),
     "segformer": Model(
-        "SemanticSegmentation", pixels(), STAGES | {"num_encoder_blocks": 2, "decoder_hidden_size": 8, "sr_ratios": [2, 1]}
+        "SemanticSegmentation",
+        pixels(),
+        STAGES | {"num_encoder_blocks": 2, "decoder_hidden_size": 8, "sr_ratios": [2, 1]},
     ),
     "upernet": Model(
         "SemanticSegmentation",
@@ -200,4 +204,6 @@ def test_generation(kind, place):
     for beams in (1, 2):
         found = copy.deepcopy(model).eval().to(place).generate(**on(place, batch), num_beams=beams, **settings)
         expected = model.eval().generate(**batch, num_beams=beams, **settings)
-        assert_same([found["sequences"], found["logits"]], [expected["sequences"], expected["logits"]], rtol=1e-4, atol=1e-5)
+        assert_same(
+            [found["sequences"], found["logits"]], [expected["sequences"], expected["logits"]], rtol=1e-4, atol=1e-5
+        )
