@@ -61,4 +61,4 @@ def test_scratch(cpu, name, layouts):
         for device in DEVICES:
             for layout in layouts:
                 usage = measure(engine_of(device), call.op, call.operands, call.attrs, layout)
-                assert usage.allocated <= usage.charged + SLACK[LARGE] // 4, (device, call.op, layout.__name__)
+                assert usage.allocated <= usage.charged + SLACK[LARGE] // 4, (device, call.op, layout.__name__, usage)

@@ -151,10 +151,10 @@ def test_the_fast_path_of_transformer_layers(place, norm_first):
 
 
 def test_dropout_between_recurrent_layers(place):
-    network = nn.LSTM(3, 4, 2, dropout=1.0)
-    assert_same(run(packed, (network, x(5, 4, 3)), place), run(packed, (network, x(5, 4, 3)), "cpu"), **FLOAT32)
+    network, steps = nn.LSTM(3, 4, 2, dropout=1.0), x(5, 4, 3)
+    assert_same(run(packed, (network, steps), place), run(packed, (network, steps), "cpu"), **FLOAT32)
     with pytest.raises(RuntimeError, match="no second derivative"):
-        run(network, [x(5, 4, 3)], place, order=2)
+        run(network, [steps], place, order=2)
 
 
 def test_an_impossible_ctc_target(place):

@@ -19,8 +19,14 @@ SIZES = {
     **dict.fromkeys(["num_attention_heads", "encoder_attention_heads", "decoder_attention_heads"], 2),
     **dict.fromkeys(["head_dim", "d_kv", "moe_intermediate_size", "shared_expert_intermediate_size"], 8),
     **dict.fromkeys(["num_local_experts", "num_experts", "sliding_window", "patch_size"], 4),
-    "num_key_value_heads": 1, "num_experts_per_tok": 2, "max_position_embeddings": 64, "image_size": 16,
-    "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2, "decoder_start_token_id": 1,
+    "num_key_value_heads": 1,
+    "num_experts_per_tok": 2,
+    "max_position_embeddings": 64,
+    "image_size": 16,
+    "pad_token_id": 0,
+    "bos_token_id": 1,
+    "eos_token_id": 2,
+    "decoder_start_token_id": 1,
 }
 """Each applies if the configuration has a number of that name."""
 

@@ -58,7 +58,7 @@ def adam(
     parameter -= xp.astype(lr / (1 - beta1**steps), parameter.dtype) * mean / scale
 
 
-@kernel(ops.FUSED_ADAM, scratch=7)
+@kernel(ops.FUSED_ADAM, scratch=9)
 def fused_adam(xp: Namespace, parameter: Array, gradient: Array, *rest: Any, decoupled: bool, maximize: bool) -> None:
     mean, square, peak, step, skip, lr, beta1, beta2, weight_decay, eps = rest
     steps, old = xp.astype(step.reshape(()), dtypes.FLOAT64), parameter

@@ -94,14 +94,31 @@ def multi_margin_loss_backward(
     return (xp.where(own, -slopes.sum(1, keepdims=True), slopes) * _per_row(g, x, reduction)).reshape(x.shape)
 
 
+def _margins(x: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    """How often each class is listed before the first -1 (N, C, 1), and by how much each unlisted one is too close."""
+    if x.ndim > 2 or (x.shape or (1,)) != (target.shape or (1,)):
+        raise InvalidArgument(
+            f"expected scores (N, C) or (C,) and a target of that shape, not {x.shape}, {target.shape}"
+        )
+    shape = (1, 1, *x.shape)[-2:]
+    rows, target = x.reshape(shape), target.reshape(shape)
+    listed = xp.cumulative_sum(target < 0, axis=1) == 0
+    times = (one_hot(target + 1, shape[1] + 1, x.dtype)[..., 1:] * listed[:, :, None]).sum(1)
+    return times[:, :, None], xp.where(times[:, None] == 0, xp.maximum(1 - rows[:, :, None] + rows[:, None], 0), 0)
+
+
+@lowering(aten.multilabel_margin_loss_forward.default)
+def multilabel_margin_loss(x: Tensor, target: Tensor, reduction: int) -> Any:
+    times, excess = _margins(x, target)
+    losses = (times * excess).sum((1, 2)) / times.shape[1]
+    loss = losses.mean() if reduction == 1 else losses.sum() if reduction or x.ndim < 2 else losses
+    return loss, xp.sign(times).reshape(target.shape)
+
+
 @lowering(aten.multilabel_margin_loss_backward.default)
 def multilabel_margin_loss_backward(g: Tensor, x: Tensor, target: Tensor, reduction: int, is_target: Tensor) -> Any:
-    shape = (1, 1, *x.shape)[-2:]
-    rows, target, others = x.reshape(shape), target.reshape(shape), is_target.reshape(shape) == 0
-    listed = xp.cumulative_sum(target < 0, axis=1) == 0
-    times = (target[:, :, None] == xp.arange(shape[1], device=x.device)) & listed[:, :, None]
-    pairs = (1 - rows[:, :, None] + rows[:, None] > 0) & others[:, None]
-    counts = pairs * times.sum(1, dtype=x.dtype)[:, :, None]
+    times, excess = _margins(x, target)
+    counts = times * (excess > 0)
     return ((counts.sum(1) - counts.sum(2)) * _per_row(g, x, reduction)).reshape(x.shape)
 
 
