@@ -124,13 +124,14 @@ def _scaled_sum(function: Callable[..., Tensor], x: Any, other: Any, alpha: Any,
 
 
 @lowering(aten.add.Tensor, aten.add.Scalar, numbers_are_data=True)
-def add(x: Any, other: Any, *, alpha: Any, out: Tensor | None = None) -> Tensor:
-    return _scaled_sum(xp.add, x, other, alpha, out)
+def add(x: Any, other: Any, *factor: Any, alpha: Any = 1, out: Tensor | None = None) -> Tensor:
+    """Beside a number, `alpha` comes by position."""
+    return _scaled_sum(xp.add, x, other, factor[0] if factor else alpha, out)
 
 
 @lowering(aten.sub.Tensor, aten.sub.Scalar, numbers_are_data=True)
-def sub(x: Any, other: Any, *, alpha: Any, out: Tensor | None = None) -> Tensor:
-    return _scaled_sum(xp.subtract, x, other, alpha, out)
+def sub(x: Any, other: Any, *factor: Any, alpha: Any = 1, out: Tensor | None = None) -> Tensor:
+    return _scaled_sum(xp.subtract, x, other, factor[0] if factor else alpha, out)
 
 
 @lowering(aten.rsub.Tensor, aten.rsub.Scalar, numbers_are_data=True)

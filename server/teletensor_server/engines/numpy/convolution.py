@@ -64,6 +64,7 @@ def conv_input_gradient(g: Array, weight: Array, window: Window, groups: int) ->
     for block in blocks(len(g), channels, window):
         patches = filters.mT @ _responses(g[block], groups)
         result[block] = fold(patches.reshape(channels, *window.size, -1, *window.counts), window)
+        del patches  # Or they would live beside the next block's.
     return result
 
 
