@@ -79,6 +79,23 @@ def _solve(x1: Spec, x2: Spec) -> Plan:
     return Plan.new((*broadcast_shapes(batch, x2.shape[:-2]), *core), dtype, dtype)
 
 
+def _solve_triangular(x1: Spec, x2: Spec, *, upper: bool) -> Plan:
+    _matrices(x2)
+    return _solve(x1, x2)
+
+
+def _lu_factor(x: Spec) -> Plan:
+    """Both factors in one matrix, and the row, counted from 1, with which each row was swapped in turn."""
+    (batch, m, n), (dtype, _) = _matrices(x), _floats(x)
+    return _several(dtype, (x.shape, dtype), ((*batch, min(m, n)), dtypes.INT32))
+
+
+def _try_cholesky(x: Spec) -> Plan:
+    """The lower factor, and the order of the first leading minor that is not positive definite, or 0."""
+    (batch, _), (dtype, _real) = _squares(x), _floats(x)
+    return _several(dtype, (x.shape, dtype), (batch, dtypes.INT32))
+
+
 def _eig(x: Spec) -> Plan:
     (batch, n), (dtype, _) = _squares(x), _floats(x)
     return _several(dtype, ((*batch, n), dtypes.to_complex(dtype)), (x.shape, dtypes.to_complex(dtype)))
@@ -184,3 +201,8 @@ SVD = Op("svd", _svd, waits=True, full_matrices=Bool(True))
 SVDVALS = Op("svdvals", _svdvals, waits=True)
 TRACE = Op("trace", _trace, offset=Int(0), dtype=DataType(None))
 VECTOR_NORM = Op("vector_norm", _vector_norm, axis=Ints(None), keepdims=Bool(False), ord=Float(2))
+
+LU_FACTOR = Op("_lu_factor", _lu_factor)
+MATRIX_EXP = Op("_matrix_exp", _square_to_square)
+SOLVE_TRIANGULAR = Op("_solve_triangular", _solve_triangular, "x1 x2", upper=Bool())
+TRY_CHOLESKY = Op("_try_cholesky", _try_cholesky)

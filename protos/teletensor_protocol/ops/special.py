@@ -1,6 +1,6 @@
 """Special functions of real numbers. Integers give float64."""
 
-from teletensor_protocol.attributes import Bool, Int, Ints
+from teletensor_protocol.attributes import Bool, Choice, Int, Ints
 from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.op import Op
 from teletensor_protocol.ops.reductions import reduction
@@ -36,3 +36,7 @@ LGAMMA = Op("lgamma", _real)
 LOGSUMEXP = Op("logsumexp", _logsumexp, axis=Ints(None), keepdims=Bool(False))
 
 POLYGAMMA = Op("_polygamma", _polygamma, order=Int())
+
+_NAMES = ("erfcx", "i0", "i0e", "i1", "i1e", "j0", "j1", "k0", "k0e", "k1", "k1e", "log_ndtr", "ndtri", "y0", "y1")
+SPECIAL = Op("_special", _real, name=Choice(*_NAMES))
+"""SciPy's function of that name."""

@@ -18,7 +18,7 @@ from teletensor_server.engines.scratch import allocated_by
 from teletensor_server.kernels.registry import Scratch, kernel
 
 
-def _working_copies(count: int, squares: int = 0) -> Scratch:
+def working_copies(count: int, squares: int = 0) -> Scratch:
     """`count` copies of the largest array, and workspace: `squares` matrices of the shorter side, and some rows."""
 
     def scratch(x: Spec, *_: Spec | None, result: Spec, xp: Namespace, full_matrices: bool = False) -> int:
@@ -42,7 +42,7 @@ def _finite(xp: Namespace, x: Array) -> Array:
     return x
 
 
-def _nan_unless_finite(xp: Namespace, x: Array) -> tuple[Array, Callable[[Array], Array]]:
+def nan_unless_finite(xp: Namespace, x: Array) -> tuple[Array, Callable[[Array], Array]]:
     """For ops that never fail: `x` without its unfit matrices, and a function that makes their results NaN."""
     fit = xp.all(xp.isfinite(x), axis=(-2, -1), keepdims=True)
 
@@ -57,7 +57,7 @@ def _adjoint(xp: Namespace, x: Array) -> Array:
     return xp.conj(x.mT) if xp.dtype_of(x).kind == "c" else x.mT
 
 
-def _identity(xp: Namespace, x: Array) -> Array:
+def identity(xp: Namespace, x: Array) -> Array:
     """Identity matrices in the shape of `x`."""
     if 0 in x.shape:
         return x
@@ -67,7 +67,7 @@ def _identity(xp: Namespace, x: Array) -> Array:
 
 def _basis(xp: Namespace, x: Array, rows: int, columns: int) -> Array:
     """Orthonormal vectors for a batch of empty matrices."""
-    return _identity(xp, xp.broadcast_to(xp.zeros((), dtype=x.dtype), (*x.shape[:-2], rows, columns)))
+    return identity(xp, xp.broadcast_to(xp.zeros((), dtype=x.dtype), (*x.shape[:-2], rows, columns)))
 
 
 def _no_values(xp: Namespace, x: Array) -> Array:
@@ -75,57 +75,57 @@ def _no_values(xp: Namespace, x: Array) -> Array:
     return xp.zeros((*x.shape[:-2], min(x.shape[-2:])), dtype=dtypes.to_real(xp.dtype_of(x)))
 
 
-@kernel(ops.CHOLESKY, scratch=_working_copies(4))
+@kernel(ops.CHOLESKY, scratch=working_copies(4))
 def cholesky(xp: Namespace, x: Array, *, upper: bool) -> Array:
     if 0 in x.shape:
         return x
     return xp.cholesky(_finite(xp, x).mT).mT if upper else xp.cholesky(_finite(xp, x))
 
 
-@kernel(ops.SPD_INV, scratch=_working_copies(6))
+@kernel(ops.SPD_INV, scratch=working_copies(6))
 def spd_inv(xp: Namespace, a: Array) -> Array:
     root = inv(xp, cholesky(xp, a, upper=False))
     return xp.matmul(_adjoint(xp, root), root)
 
 
-@kernel(ops.SPD_DET, scratch=_working_copies(4))
+@kernel(ops.SPD_DET, scratch=working_copies(4))
 def spd_det(xp: Namespace, a: Array) -> Array:
     pivots = xp.abs(xp.diagonal(cholesky(xp, a, upper=False), 0, -2, -1))
     # A running product could overflow on its way to a result that fits.
     return xp.exp(2 * xp.sum(xp.log(xp.astype(pivots, dtypes.FLOAT64)), axis=-1))
 
 
-@kernel(ops.DET, scratch=_working_copies(3))
+@kernel(ops.DET, scratch=working_copies(3))
 def det(xp: Namespace, x: Array) -> Array:
-    x, mark = _nan_unless_finite(xp, x)
+    x, mark = nan_unless_finite(xp, x)
     sign, logarithm = xp.slogdet(x)
     return mark(sign * xp.exp(logarithm))
 
 
-@kernel(ops.SLOGDET, scratch=_working_copies(3))
+@kernel(ops.SLOGDET, scratch=working_copies(3))
 def slogdet(xp: Namespace, x: Array) -> tuple[Array, ...]:
-    x, mark = _nan_unless_finite(xp, x)
+    x, mark = nan_unless_finite(xp, x)
     return tuple(map(mark, xp.slogdet(x)))
 
 
-@kernel(ops.COFACTORS, scratch=_working_copies(13))
+@kernel(ops.COFACTORS, scratch=working_copies(13))
 def cofactors(xp: Namespace, x: Array) -> Array:
     """The gradient of the determinant, which singular matrices have too."""
     if 0 in x.shape:
         return x
-    x, mark = _nan_unless_finite(xp, x)
+    x, mark = nan_unless_finite(xp, x)
     determinant = det(xp, x)[..., None, None]
     if xp.all(determinant != 0):
         with contextlib.suppress(LinAlgError):
             return mark(_finite(xp, determinant * xp.inv(x).mT))
     u, s, vh = xp.svd(x, full_matrices=False)
     # The product of all singular values but one, for each of them, with no division by zero.
-    others = xp.prod(xp.where(_identity(xp, x) == 1, xp.ones_like(s)[..., None], s[..., None, :]), axis=-1)
+    others = xp.prod(xp.where(identity(xp, x) == 1, xp.ones_like(s)[..., None], s[..., None, :]), axis=-1)
     sign = (xp.slogdet(u)[0] * xp.slogdet(vh)[0])[..., None, None]
     return mark(sign * _adjoint(xp, xp.matmul(u * others[..., None, :], vh)).mT)
 
 
-@kernel(ops.INV, scratch=_working_copies(4))
+@kernel(ops.INV, scratch=working_copies(4))
 def inv(xp: Namespace, x: Array) -> Array:
     return x if 0 in x.shape else xp.inv(_finite(xp, x))
 
@@ -139,10 +139,10 @@ def solve(xp: Namespace, x1: Array, x2: Array, *, result: Spec) -> Array:
     return xp.solve(_finite(xp, x1), columns).reshape(result.shape)
 
 
-@kernel(ops.MATRIX_POWER, scratch=_working_copies(4))
+@kernel(ops.MATRIX_POWER, scratch=working_copies(4))
 def matrix_power(xp: Namespace, x: Array, *, n: int) -> Array:
     if n == 0:
-        return _identity(xp, x)
+        return identity(xp, x)
     base = power = x if n > 0 else inv(xp, x)
     for bit in f"{abs(n):b}"[1:]:
         power = xp.matmul(power, power)
@@ -151,34 +151,34 @@ def matrix_power(xp: Namespace, x: Array, *, n: int) -> Array:
     return power
 
 
-@kernel(ops.EIG, scratch=_working_copies(6))
+@kernel(ops.EIG, scratch=working_copies(6))
 def eig(xp: Namespace, x: Array) -> tuple[Array, ...]:
     return (_no_values(xp, x), x) if 0 in x.shape else tuple(xp.eig(_finite(xp, x)))
 
 
-@kernel(ops.EIGVALS, scratch=_working_copies(6))
+@kernel(ops.EIGVALS, scratch=working_copies(6))
 def eigvals(xp: Namespace, x: Array) -> Array:
     return _no_values(xp, x) if 0 in x.shape else xp.eigvals(_finite(xp, x))
 
 
-@kernel(ops.EIGH, scratch=_working_copies(5))
+@kernel(ops.EIGH, scratch=working_copies(5))
 def eigh(xp: Namespace, x: Array) -> tuple[Array, ...]:
     return (_no_values(xp, x), x) if 0 in x.shape else tuple(xp.eigh(_finite(xp, x)))
 
 
-@kernel(ops.EIGVALSH, scratch=_working_copies(3))
+@kernel(ops.EIGVALSH, scratch=working_copies(3))
 def eigvalsh(xp: Namespace, x: Array) -> Array:
     return _no_values(xp, x) if 0 in x.shape else xp.eigvalsh(_finite(xp, x))
 
 
-@kernel(ops.QR, scratch=_working_copies(5))
+@kernel(ops.QR, scratch=working_copies(5))
 def qr(xp: Namespace, x: Array, *, mode: str, result: Spec) -> tuple[Array, ...]:
     if 0 in x.shape:
         return _basis(xp, x, *result.shape[-2:]), x[..., : result.shape[-1], :]
     return tuple(xp.qr(_finite(xp, x), mode))
 
 
-@kernel(ops.SVD, scratch=_working_copies(5, squares=6))
+@kernel(ops.SVD, scratch=working_copies(5, squares=6))
 def svd(xp: Namespace, x: Array, *, full_matrices: bool) -> tuple[Array, ...]:
     if 0 in x.shape:
         rows, columns = x.shape[-2:]
@@ -187,7 +187,7 @@ def svd(xp: Namespace, x: Array, *, full_matrices: bool) -> tuple[Array, ...]:
     return tuple(xp.svd(_finite(xp, x), full_matrices=full_matrices))
 
 
-@kernel(ops.SVDVALS, scratch=_working_copies(4, squares=6))
+@kernel(ops.SVDVALS, scratch=working_copies(4, squares=6))
 def svdvals(xp: Namespace, x: Array) -> Array:
     return _no_values(xp, x) if 0 in x.shape else xp.svdvals(_finite(xp, x))
 
@@ -198,12 +198,12 @@ def _significant(xp: Namespace, s: Array, x: Array, rtol: Array | None) -> Array
     return (s > share * s[..., :1]) & (s > 0)
 
 
-@kernel(ops.MATRIX_RANK, scratch=_working_copies(4, squares=6))
+@kernel(ops.MATRIX_RANK, scratch=working_copies(4, squares=6))
 def matrix_rank(xp: Namespace, x: Array, rtol: Array | None) -> Array:
     return xp.sum(_significant(xp, svdvals(xp, x), x, rtol), axis=-1, dtype=dtypes.INT64)
 
 
-@kernel(ops.PINV, scratch=_working_copies(6, squares=6))
+@kernel(ops.PINV, scratch=working_copies(6, squares=6))
 def pinv(xp: Namespace, x: Array, rtol: Array | None) -> Array:
     u, s, vh = svd(xp, x, full_matrices=False)
     inverse = xp.where(_significant(xp, s, x, rtol), 1 / s, xp.zeros_like(s))
@@ -256,7 +256,7 @@ def matrix_norm(xp: Namespace, x: Array, *, ord: str | float, result: Spec) -> A
     if ord == "fro":
         norm = _norm(xp, xp.abs(x), (-2, -1), 2)
     elif ord in ("nuc", 2, -2):
-        x, mark = _nan_unless_finite(xp, x)
+        x, mark = nan_unless_finite(xp, x)
         norm = mark(_norm(xp, xp.svdvals(x), (-1,), extreme))
     else:
         norm = _norm(xp, xp.sum(xp.abs(x), axis=-2 if ord in (1, -1) else -1), (-1,), extreme)

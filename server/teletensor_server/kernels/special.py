@@ -21,6 +21,11 @@ def lgamma(xp: Namespace, x: Array) -> Array:
     return xp.where(xp.isinf(x), math.inf, xp.gammaln(x))
 
 
+@kernel(ops.SPECIAL, scratch=1, elementwise=True)
+def special(xp: Namespace, x: Array, *, name: str) -> Array:
+    return xp.special_function(name, x)
+
+
 @kernel(ops.POLYGAMMA, scratch=lambda x: 7 * 8 * x.size, elementwise=True)
 def polygamma(xp: Namespace, x: Array, *, order: int) -> Array:
     """A multiple of ζ(order + 1, x), the sum over k ≥ 0 of 1 / (x + k) ** (order + 1)."""

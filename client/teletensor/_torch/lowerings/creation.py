@@ -3,13 +3,17 @@
 from typing import Any
 
 import teletensor._ops as xp
+from teletensor._core.dispatch import apply
 from teletensor._core.handle import Device
 from teletensor._core.tensor import Tensor
-from teletensor._torch import dtypes
+from teletensor._torch import dtypes, strides
+from teletensor._torch.checks import require, same_dtype
 from teletensor._torch.lowering import lowering
 from teletensor._torch.private import aten
-from teletensor_protocol.dtypes import DType
+from teletensor_protocol.dtypes import DType, to_complex
 from teletensor_protocol.errors import InvalidArgument
+from teletensor_protocol.ops.storage import AS_STRIDED
+from teletensor_protocol.spec import Spec
 
 
 @lowering(aten.zeros.default)
@@ -51,3 +55,22 @@ def tril(x: Tensor, diagonal: int) -> Tensor:
 @lowering(aten.triu.default)
 def triu(x: Tensor, diagonal: int) -> Tensor:
     return xp.triu(x, diagonal)
+
+
+@lowering(aten.complex.default)
+def complex_of(real: Tensor, imaginary: Tensor) -> Tensor:
+    """Not by arithmetic, in which an infinite part would make the other one NaN."""
+    same_dtype(real, imaginary)
+    require(real.dtype in (xp.float32, xp.float64), f"expected parts of float32 or float64, not {real.dtype}")
+
+    def joined(*parts: Tensor) -> Tensor:
+        pairs = xp.stack(xp.broadcast_arrays(*parts), axis=-1)
+        spec = Spec.new(pairs.shape[:-1], to_complex(real.dtype))
+        return apply(AS_STRIDED, pairs, 0, shape=spec.shape, strides=spec.strides, dtype=spec.dtype).copy()
+
+    return strides.like_operands(joined, real, imaginary)
+
+
+@lowering(aten.polar.default)
+def polar(length: Tensor, angle: Tensor) -> Tensor:
+    return complex_of(length * xp.cos(angle), length * xp.sin(angle))

@@ -4,24 +4,54 @@ from typing import Any
 
 import teletensor._ops as xp
 from teletensor._core.tensor import Tensor
+from teletensor._torch.checks import require, same_dtype
 from teletensor._torch.lowering import lowering
-from teletensor._torch.private import aten
-from teletensor_protocol.errors import InvalidType
+from teletensor._torch.lowerings.copies import convert
+from teletensor._torch.private import Overload, aten
+from teletensor_protocol.dtypes import is_inexact, widened
 
 
-@lowering(aten.mm.default, aten.bmm.default, aten.mv.default, aten.dot.default)
-def product(x1: Tensor, x2: Tensor) -> Tensor:
-    if x1.dtype != x2.dtype:
-        raise InvalidType(f"expected both factors to have the same dtype, but got {x1.dtype} and {x2.dtype}")
-    return xp.matmul(x1, x2)
-
-
-@lowering(aten.addmm.default, aten.baddbmm.default, aten.addmv.default)
-def add_product(bias: Tensor, x1: Tensor, x2: Tensor, *, beta: Any, alpha: Any) -> Tensor:
+def _plus(bias: Tensor, result: Tensor, beta: Any, alpha: Any) -> Tensor:
     """With a `beta` of 0, not even a NaN in `bias` counts."""
-    result = product(x1, x2)
+    if not is_inexact(result.dtype):
+        beta, alpha = int(beta), int(alpha)
     if alpha != 1:
         result *= alpha
     if beta != 0:
-        result += bias if beta == 1 else bias * beta
+        result += bias if beta == 1 else convert(bias, widened(bias.dtype)) * beta
     return result
+
+
+def _products(alone: Overload, with_bias: Overload | None, ranks: tuple[int, int]) -> None:
+    """Unlike `matmul`, these take just one rank each and do not broadcast."""
+
+    @lowering(alone)
+    def product(x1: Tensor, x2: Tensor) -> Tensor:
+        same_dtype(x1, x2)
+        fits = (x1.ndim, x2.ndim) == ranks and x1.shape[:-2] == x2.shape[:-2]
+        require(fits, f"{alone} cannot multiply shapes {list(x1.shape)} and {list(x2.shape)}")
+        return xp.matmul(x1, x2)
+
+    @lowering(*filter(None, [with_bias]))
+    def add_product(bias: Tensor, x1: Tensor, x2: Tensor, *, beta: Any, alpha: Any) -> Tensor:
+        same_dtype(bias, x1)
+        return _plus(bias, product(x1, x2), beta, alpha)
+
+
+_products(aten.dot.default, None, (1, 1))
+_products(aten.mv.default, aten.addmv.default, (2, 1))
+_products(aten.mm.default, aten.addmm.default, (2, 2))
+_products(aten.bmm.default, aten.baddbmm.default, (3, 3))
+
+
+@lowering(aten.addbmm.default)
+def addbmm(bias: Tensor, x1: Tensor, x2: Tensor, *, beta: Any, alpha: Any) -> Tensor:
+    same_dtype(bias, x1, x2)
+    require(x1.ndim == x2.ndim == 3, "addbmm takes two batches of matrices")
+    return _plus(bias, xp.tensordot(x1, x2, ((0, 2), (0, 1))), beta, alpha)
+
+
+@lowering(aten._int_mm.default)
+def int_mm(x1: Tensor, x2: Tensor) -> Tensor:
+    require(x1.ndim == x2.ndim == 2 and x1.dtype == x2.dtype == xp.int8, "expected two matrices of int8")
+    return convert(x1, xp.int32) @ convert(x2, xp.int32)

@@ -13,7 +13,7 @@ import scipy.linalg
 from teletensor_protocol.dtypes import DType
 from teletensor_server.engines.base import Array
 
-__all__ = ["eigvals", "lapack_dtype", "qr", "slogdet", "svdvals"]
+__all__ = ["eigvals", "lapack_dtype", "lu_factor", "qr", "slogdet", "solve_triangular", "svdvals", "try_cholesky"]
 
 FEW_RESULTS = 500
 """NumPy releases the GIL for more than this."""
@@ -32,8 +32,15 @@ def _would_stall(x: Array, results_per_matrix: int) -> bool:
 
 def _one_by_one(function: Callable[[Array], tuple[Array, ...]], x: Array) -> tuple[Array, ...]:
     batch = x.shape[:-2]
-    results = zip(*(function(x[index]) for index in np.ndindex(batch)), strict=True)
-    return tuple(np.stack(parts).reshape(batch + parts[0].shape) if batch else parts[0] for parts in results)
+    if not batch:
+        return function(x)
+    results: list[Array] = []
+    for index in np.ndindex(batch):
+        parts = function(x[index])
+        results = results or [np.empty(batch + part.shape, part.dtype) for part in parts]
+        for result, part in zip(results, parts, strict=True):
+            result[index] = part
+    return tuple(results)
 
 
 def _slogdet_by_lu(matrix: Array) -> tuple[Array, Array]:
@@ -59,3 +66,36 @@ def svdvals(x: Array) -> Array:
 
 def eigvals(x: Array) -> Array:
     return np.linalg.eig(x).eigenvalues if _would_stall(x, x.shape[-1]) else np.linalg.eigvals(x)
+
+
+def lu_factor(x: Array) -> tuple[Array, ...]:
+    getrf = scipy.linalg.get_lapack_funcs("getrf", [x])
+    factors, rows = _one_by_one(lambda matrix: getrf(matrix)[:2], x)
+    return factors, rows + 1
+
+
+def try_cholesky(x: Array) -> tuple[Array, ...]:
+    """Only LAPACK's own routine says where a matrix fails."""
+    try:
+        return np.linalg.cholesky(x), np.zeros(x.shape[:-2], np.int32)
+    except np.linalg.LinAlgError:
+        potrf = scipy.linalg.get_lapack_funcs("potrf", [x])
+        return _one_by_one(lambda matrix: tuple(map(np.asarray, potrf(matrix, lower=True))), x)
+
+
+def solve_triangular(x1: Array, x2: Array, upper: bool) -> Array:
+    """By halves, so that nearly all the work is in matrix products. `x2` has the whole batch's shape."""
+    solution = np.array(x2, order="C")
+
+    def solve(start: int, stop: int) -> None:
+        if stop - start == 1:
+            solution[..., start, :] /= x1[..., start, start, None]
+            return
+        middle = (start + stop) // 2
+        first, second = (slice(start, middle), slice(middle, stop))[:: -1 if upper else 1]
+        solve(first.start, first.stop)
+        solution[..., second, :] -= x1[..., second, first] @ solution[..., first, :]
+        solve(second.start, second.stop)
+
+    solve(0, x1.shape[-1])
+    return solution

@@ -9,7 +9,7 @@ from teletensor_protocol.errors import LinAlgError
 from teletensor_server.engines.base import Array
 from teletensor_server.engines.scratch import allocates
 
-__all__ = ["cholesky", "inv", "lapack_dtype", "slogdet", "solve"]
+__all__ = ["cholesky", "inv", "lapack_dtype", "lu_factor", "slogdet", "solve", "solve_triangular", "try_cholesky"]
 
 
 def lapack_dtype(dtype: DType) -> DType:
@@ -47,3 +47,16 @@ def solve(x1: Array, x2: Array) -> Array:
 
 def inv(x: Array) -> Array:
     return solve(x, torch.eye(x.shape[-1], dtype=x.dtype, device=x.device).expand(x.shape))
+
+
+def lu_factor(x: Array) -> tuple[Array, ...]:
+    if _is_fragile(x):
+        return tuple(map(torch.stack, zip(*map(lu_factor, x), strict=True)))
+    return tuple(torch.linalg.lu_factor_ex(x)[:2])
+
+
+def solve_triangular(x1: Array, x2: Array, upper: bool) -> Array:
+    return torch.linalg.solve_triangular(x1, x2, upper=upper)
+
+
+try_cholesky = torch.linalg.cholesky_ex

@@ -12,7 +12,7 @@ import torch
 from teletensor_server.engines.base import Array
 from teletensor_server.engines.scratch import allocates, copies
 
-__all__ = ["betaln", "digamma", "erfcinv", "gammainc", "gammaincc"]
+__all__ = ["betaln", "digamma", "erfcinv", "gammainc", "gammaincc", "special_function"]
 
 _DIGAMMA_ROOTS = (1.4616321449683622, -0.5040830082644554)
 _NEAR_ROOT = 1e-3
@@ -44,6 +44,17 @@ def digamma(x: Array) -> Array:
 @allocates(copies(plus=24))
 def erfcinv(x: Array) -> Array:
     return (torch.special.ndtri(x.double() / 2) * -math.sqrt(0.5)).to(x.dtype)
+
+
+_RENAMED = {
+    **{name: f"bessel_{name}" for name in ("j0", "j1", "y0", "y1")},
+    **{name: f"modified_bessel_{name}" for name in ("k0", "k1")},
+    **{f"{name}e": f"scaled_modified_bessel_{name}" for name in ("k0", "k1")},
+}
+
+
+def special_function(name: str, x: Array) -> Array:
+    return getattr(torch.special, _RENAMED.get(name, name))(x)
 
 
 def _on_host(function: Callable[..., Any], x1: Array, x2: Array) -> Array:
