@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from teletensor._core import fallbacks
-from teletensor._torch import devices, private, storage
+from teletensor._torch import devices, private, storage, variants
 from teletensor._torch.private import Overload
 
 
@@ -40,7 +40,9 @@ def on_cpu(op: Overload, *args: Any, **kwargs: Any) -> Any:
     fallbacks.count(devices.ours(place).session, str(op))
     copies = {id(t): t.cpu() for t in leaves if storage.is_ours(t)}
     cpu_args, cpu_kwargs = private.tree_map(lambda x: copies.get(id(x), x), (args, kwargs))
-    results = op(*cpu_args, **cpu_kwargs | ({"device": "cpu"} if kwargs.get("device") else {}))
+    results = op(
+        *variants.as_declared(op, cpu_args), **cpu_kwargs | ({"device": "cpu"} if kwargs.get("device") else {})
+    )
 
     arguments, originals = private.schema(op).arguments, {}
     given = dict(zip((argument.name for argument in arguments), args, strict=False)) | kwargs

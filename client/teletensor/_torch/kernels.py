@@ -68,7 +68,7 @@ def _is_ours_to_run(op: Overload) -> bool:
     if private.has_kernel(op, "CompositeExplicitAutogradNonFunctional"):
         return private.has_kernel(op, "CPU")
     if private.has_kernel(op, "CompositeExplicitAutograd"):
-        return op.overloadpacket.__name__.endswith("_") and variants.functional(op) in LOWERINGS
+        return variants.functional(op) in LOWERINGS
     return True
 
 

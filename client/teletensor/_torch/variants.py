@@ -1,6 +1,6 @@
 """An op's in-place and `out=` variants, in terms of the op that returns a new tensor."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -39,6 +39,17 @@ def functional(op: Overload) -> Overload | None:
     return None
 
 
+def as_declared(op: Overload, args: Sequence[Any]) -> list[Any]:
+    """A kernel may be handed a number in the place of a tensor, but cannot call most ops with one."""
+    beside = next((x for x in args if isinstance(x, torch.Tensor)), None)
+    return [
+        torch.tensor(x, dtype=torch.result_type(beside, x), device="cpu")
+        if isinstance(x, int | float | complex) and str(argument.type) == "Tensor" and beside is not None
+        else x
+        for x, argument in zip(args, private.schema(op).arguments, strict=False)
+    ]
+
+
 def write(target: Tensor, result: Tensor) -> None:
     """Put a result in place, or refuse as PyTorch does."""
     check_fits(target, result.shape, result.dtype)
@@ -74,7 +85,7 @@ def recipe_for(op: Overload, of: Overload) -> Callable[..., Any]:
         targets = [kwargs.pop(name) for name in names] or [args[0]]
         if makes:
             kwargs = {"dtype": targets[0].dtype, "device": targets[0].device} | kwargs
-        results = of(*args, **kwargs)
+        results = of(*as_declared(of, args), **kwargs)
         for target, result in zip(private.tree_leaves(targets), private.tree_leaves(results), strict=True):
             if result is not None:
                 if not torch.can_cast(result.dtype, target.dtype):

@@ -79,7 +79,6 @@ def _old_svd(x, results, sample):
 
 
 def _low_rank(x, results, sample):
-    """The factors come from a random projection, and are exact where the rank is low enough."""
     return results[1], results[0] * results[1][..., None, :] @ results[2].mH
 
 
@@ -131,3 +130,6 @@ CANONICAL = {
 """For results that are not unique: a function of the input, the results and the sample, whose value is."""
 
 UNINITIALISED = {"empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided"}
+
+CHANNEL_WISE = {f"nn.functional.{name}" for name in ("dropout2d", "dropout3d", "feature_alpha_dropout")}
+"""These draw once for a whole channel."""

@@ -43,8 +43,16 @@ def _is_tensor(x):
     return isinstance(x, torch.Tensor)
 
 
+def _steps(x):
+    return [step for step, length in zip(x.stride(), x.shape, strict=True) if length > 1]
+
+
 def _on_cpu(tree):
     return tree_map(lambda x: x.cpu() if _is_tensor(x) else x, tree)
+
+
+def _same_projection(*shape, dtype, device):
+    return torch.empty(shape).normal_(generator=torch.Generator().manual_seed(0)).to(device, dtype)
 
 
 class Call:
@@ -76,13 +84,16 @@ class Call:
         self.inputs = list(filter(_is_tensor, tree_leaves((self.args, self.kwargs))))
 
     def run(self):
+        if self.entry.name.endswith("_lowrank"):
+            with mock.patch.object(torch, "randn", _same_projection):
+                return self.entry.op(*self.args, **self.kwargs)
         return self.entry.op(*self.args, **self.kwargs)
 
     def unique(self, results):
         """The results on the CPU, in a form that is the same for all right answers."""
-        results = _on_cpu(tuple(results) if isinstance(results, tuple) else results)
         if self.entry.name in comparison.UNINITIALISED:
-            return [torch.zeros_like(results), results.stride() if results.numel() > 1 else None]
+            return [torch.zeros_like(results, device="cpu"), _steps(results) if results.numel() else []]
+        results = _on_cpu(tuple(results) if isinstance(results, tuple) else results)
         if canonical := comparison.CANONICAL.get(self.entry.name):
             shapes = [torch.zeros_like(x) for x in tree_leaves(results)]
             return [*tree_leaves(canonical(self.args[0].cpu(), results, self.sample)), *shapes]
@@ -124,16 +135,20 @@ def _check_layouts(ours, actual, theirs, expected):
     def sharing(call, x):
         return [x.untyped_storage().data_ptr() == y.untyped_storage().data_ptr() for y in call.inputs]
 
-    def steps(x):
-        return [step for step, length in zip(x.stride(), x.shape, strict=True) if length > 1]
-
     entry = ours.entry
     promised = isinstance(entry, UnaryUfuncInfo | BinaryUfuncInfo) or entry.name in _KEEP_STRIDES
     for x, y in zip(tree_leaves(actual), tree_leaves(expected), strict=True):
         if _is_tensor(y) and y.numel() and y.layout == torch.strided:
             expect(sharing(ours, x) == sharing(theirs, y), "shares storage where PyTorch does not, or the reverse")
             if promised or entry.name.endswith("_like") or any(sharing(theirs, y)):
-                expect(steps(x) == steps(y), f"strides {x.stride()}, not {y.stride()}")
+                expect(_steps(x) == _steps(y), f"strides {x.stride()}, not {y.stride()}")
+
+
+def _draws(entry, draw):
+    if entry.name not in comparison.CHANNEL_WISE:
+        return [draw() for _ in range(_DRAWS)]
+    # The test needs independent values, so one is taken from each row.
+    return [[x.flatten(1)[:, :1] if x.ndim > 1 else x for x in draw()] for _ in range(4 * _DRAWS)]
 
 
 def _check(entry, sample, mode, session, scale):
@@ -144,9 +159,8 @@ def _check(entry, sample, mode, session, scale):
     theirs, state = call("cpu"), torch.get_rng_state()
     if (expected := _attempt(evaluate, theirs)) is None:
         return None
-    if not torch.equal(state, torch.get_rng_state()) and not entry.name.endswith("_lowrank"):
-        draws = ([evaluate(each) for each in [call(where)] * _DRAWS] for where in (place, "cpu"))
-        comparison.same_distribution(*draws)
+    if not torch.equal(state, torch.get_rng_state()):
+        comparison.same_distribution(*(_draws(entry, lambda at=at: evaluate(call(at))) for at in (place, "cpu")))
         return False
     exact = functools.cache(lambda: _attempt(evaluate, call("cpu", double=True)))
     ours = call(place)
@@ -163,7 +177,7 @@ def _check(entry, sample, mode, session, scale):
     comparison.same_values(_on_cpu(ours.inputs), theirs.inputs)
     like = (theirs := call("cpu")).run()
     _check_layouts(ours, results, theirs, like)
-    if entry.inplace_variant and (expected := _attempt(call("cpu").in_place)):
+    if entry.inplace_variant and not sample.broadcasts_input and (expected := _attempt(call("cpu").in_place)):
         comparison.same_values(call(place).in_place(), expected, exact)
     if entry.supports_out and (expected := _attempt(call("cpu").into_out, like)):
         comparison.same_values(call(place).into_out(like), expected, exact)

@@ -54,6 +54,23 @@ def round_to(x: Tensor, *, decimals: int) -> Tensor:
     return in_steps(lambda x: xp.round(x / scale) * scale if decimals < 0 else xp.round(x * scale) / scale, x)
 
 
+@lowering(aten.frexp.Tensor)
+def frexp(x: Tensor) -> tuple[Tensor, Tensor]:
+    require(is_inexact(x.dtype), "frexp only supports floating-point dtypes")
+
+    def split(x: Tensor) -> tuple[Tensor, Tensor]:
+        wide = convert(x, xp.float64)
+        ordinary = xp.isfinite(wide) & (wide != 0)
+        power = xp.where(ordinary, xp.floor(xp.log2(xp.abs(wide))) + 1, 0)
+        # In two steps, since the whole power may overflow. Just below a power of two, the logarithm is rounded up.
+        mantissa = wide / 2 ** (power // 2) / 2 ** (power - power // 2)
+        small = ordinary & (xp.abs(mantissa) < 0.5)
+        return convert(xp.where(small, 2 * mantissa, mantissa), x.dtype), convert(power - small, xp.int32)
+
+    mantissa, exponent = (strides.laid_out(part, strides.order_like(x)) for part in split(x))
+    return mantissa, exponent
+
+
 # Division.
 
 

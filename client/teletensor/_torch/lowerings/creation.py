@@ -42,6 +42,41 @@ def arange(*bounds: Any, dtype: DType | None, device: Device) -> Tensor:
     return xp.arange(start, stop, step, dtype, device=device)
 
 
+def _spaced(start: Any, end: Any, steps: int, dtype: DType, device: Device) -> Tensor:
+    """In double precision, and from the nearer end, so that both ends are exact."""
+    require(steps >= 0, "number of steps must be non-negative")
+    require(not any(getattr(bound, "shape", ()) for bound in (start, end)), "the bounds must be 0-dimensional")
+    wide = xp.complex128 if dtype.kind == "c" else xp.float64
+    start, end = (
+        xp.astype(bound, wide, device=device) if type(bound) is Tensor else xp.full((), bound, wide, device=device)
+        for bound in (start, end)
+    )
+    if dtype.kind in "iu":
+        start, end = xp.trunc(start), xp.trunc(end)
+    places, step = xp.arange(steps, device=device), (end - start) / max(steps - 1, 1)
+    return xp.where(places < max(steps // 2, 1), start + step * places, end - step * (steps - 1 - places))
+
+
+def _of_bounds(start: Any, end: Any) -> DType:
+    is_complex = dtypes.result_type(start, end).kind == "c"
+    return to_complex(dtypes.default_float()) if is_complex else dtypes.default_float()
+
+
+_BOUNDS = ("default", "Tensor_Tensor", "Tensor_Scalar", "Scalar_Tensor")
+
+
+@lowering(*(getattr(aten.linspace, overload) for overload in _BOUNDS))
+def linspace(start: Any, end: Any, steps: int, *, dtype: DType | None, device: Device) -> Tensor:
+    dtype = dtype or _of_bounds(start, end)
+    return xp.astype(_spaced(start, end, steps, dtype, device), dtype)
+
+
+@lowering(*(getattr(aten.logspace, overload) for overload in _BOUNDS))
+def logspace(start: Any, end: Any, steps: int, base: float, *, dtype: DType | None, device: Device) -> Tensor:
+    dtype = dtype or _of_bounds(start, end)
+    return xp.astype(base ** _spaced(start, end, steps, dtype, device), dtype)
+
+
 @lowering(aten.eye.default, aten.eye.m)
 def eye(*sizes: int, dtype: DType | None, device: Device) -> Tensor:
     return xp.eye(sizes[0], sizes[-1], dtype=dtype or dtypes.default_float(), device=device)

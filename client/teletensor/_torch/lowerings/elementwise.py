@@ -111,33 +111,38 @@ for _name, _function in {
 
 
 def _scaled_sum(function: Callable[..., Tensor], x: Any, other: Any, alpha: Any, out: Tensor | None) -> Tensor:
-    def scaled(x: Any, other: Any, out: Tensor | None = None) -> Tensor:
-        if alpha != 1:
-            # As a tensor, since a product of two numbers would be packed as a constant.
-            other = xp.full((), other, x.dtype, device=x.device) if type(other) is not Tensor else other
-            other = other * (xp.full((), alpha, xp.bool, device=other.device) if other.dtype == xp.bool else alpha)
-        return function(x, other, out=out)
-
-    if isinstance(alpha, float) and not is_inexact(dtypes.result_type(x, other)):
+    dtype = dtypes.result_type(x, other)
+    if isinstance(alpha, float) and not is_inexact(dtype):
         raise InvalidType("for integral input tensors, argument alpha must not be a floating point number")
-    return compute(scaled, x, other, out=out)
+    if alpha == 1:
+        return compute(function, x, other, dtype=dtype, out=out)
+
+    def scaled(x: Any, other: Any, out: Tensor | None = None) -> Tensor:
+        if type(other) is not Tensor:  # The product of two numbers would be packed as a constant.
+            other = xp.full((), other, x.dtype, device=x.device)
+        step = other * (xp.full((), alpha, dtype, device=other.device) if dtype == xp.bool else alpha)
+        return convert(function(x, step), dtype) if out is None else function(x, step, out=out)
+
+    return compute(scaled, x, other, dtype=widened(dtype), result=dtype, out=out)
 
 
-@lowering(aten.add.Tensor, aten.add.Scalar, numbers_are_data=True)
-def add(x: Any, other: Any, *factor: Any, alpha: Any = 1, out: Tensor | None = None) -> Tensor:
-    """Beside a number, `alpha` comes by position."""
-    return _scaled_sum(xp.add, x, other, factor[0] if factor else alpha, out)
+def _sums(function: Callable[..., Tensor], packet: Any) -> None:
+    @lowering(packet.Tensor, numbers_are_data=True)
+    def of_tensors(x: Any, other: Any, *, alpha: Any, out: Tensor | None = None) -> Tensor:
+        return _scaled_sum(function, x, other, alpha, out)
+
+    @lowering(packet.Scalar, numbers_are_data=True)
+    def with_number(x: Any, other: Any, alpha: Any, *, out: Tensor | None = None) -> Tensor:
+        return _scaled_sum(function, x, other, alpha, out)
 
 
-@lowering(aten.sub.Tensor, aten.sub.Scalar, numbers_are_data=True)
-def sub(x: Any, other: Any, *factor: Any, alpha: Any = 1, out: Tensor | None = None) -> Tensor:
-    return _scaled_sum(xp.subtract, x, other, factor[0] if factor else alpha, out)
+_sums(xp.add, aten.add)
+_sums(xp.subtract, aten.sub)
 
 
-@lowering(aten.rsub.Tensor, aten.rsub.Scalar, numbers_are_data=True)
-def rsub(x: Any, other: Any, scale: Any = 1, *, alpha: Any = 1) -> Tensor:
-    """One overload takes the factor by position, and one by name."""
-    return _scaled_sum(xp.subtract, other, x, alpha if scale == 1 else scale, None)
+@lowering(aten.rsub.Tensor, numbers_are_data=True)
+def rsub(x: Any, other: Any, *, alpha: Any) -> Tensor:
+    return _scaled_sum(xp.subtract, other, x, alpha, None)
 
 
 @lowering(aten.fill_.Scalar, aten.fill_.Tensor, numbers_are_data=True)
