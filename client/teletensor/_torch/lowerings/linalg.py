@@ -130,7 +130,8 @@ def lu_unpack(factors: Tensor, pivots: Tensor, with_data: bool, with_pivots: boo
 
 @lowering(aten.linalg_lu.default)
 def lu(a: Tensor, *, pivot: bool) -> _Tensors:
-    return lu_unpack(*lu_factor(a, pivot=pivot)[:2], True, True)
+    factors, pivots, _ = lu_factor(a, pivot=pivot)
+    return lu_unpack(factors, pivots, True, True)
 
 
 def _in_order(b: Tensor, order: Tensor) -> Tensor:
