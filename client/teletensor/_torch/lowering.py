@@ -186,6 +186,7 @@ class Lowering:
             return _Result(len(results))
 
         shape = number(returned)
+        del number  # It refers to itself, and would keep the storages until the next collection.
         return results, None if type(shape) is _Result else lambda parts: _filled(shape, parts)
 
 
