@@ -17,7 +17,6 @@ _fallbacks = torch.library.Library("_", "IMPL")
 
 _PYTORCHS: dict[type[Error], type[Exception]] = {
     InvalidArgument: RuntimeError,
-    InvalidType: RuntimeError,
     LinAlgError: torch.linalg.LinAlgError,  # type: ignore[attr-defined]
     OutOfMemory: torch.OutOfMemoryError,
 }
@@ -51,7 +50,8 @@ def _kernel(op: Overload, *given: Callable[..., Any]) -> Callable[..., Any]:
                 if (result := route(*args, **kwargs)) is not NotImplemented:
                     return result
         except Error as error:
-            kind: Any = type(error)
+            # PyTorch's operators would take a TypeError to mean that they do not apply, and drop its message.
+            kind: Any = InvalidArgument if type(error) is InvalidType else type(error)
             if kind not in _PYTORCHS:
                 raise
             raise _both(kind)(*error.args).with_traceback(error.__traceback__) from None

@@ -175,23 +175,23 @@ class Lowering:
             return [], (lambda parts: parts[0]) if returns else (lambda _: None)
         taken = {x._handle.storage for x in inputs if type(x) is Tensor}
         results: list[Tensor] = []
-
-        def number(x: Any) -> Any:
-            if isinstance(x, list | tuple):
-                return (list if isinstance(x, list) else tuple)(map(number, x))
-            if type(x) is not Tensor:
-                return x
-            results.append(x.copy() if x._handle.storage in taken or not _is_dense(x) else x)
-            taken.add(results[-1]._handle.storage)
-            return _Result(len(results))
-
-        shape = number(returned)
-        del number  # It refers to itself, and would keep the storages until the next collection.
+        shape = _numbered(returned, results, taken)
         return results, None if type(shape) is _Result else lambda parts: _filled(shape, parts)
 
 
 class _Result(int):
     """Stands for a tensor in an op's return value."""
+
+
+def _numbered(x: Any, results: list[Tensor], taken: set[Any]) -> Any:
+    """A return value without its tensors, which are added to `results`, each with a storage of its own."""
+    if isinstance(x, list | tuple):
+        return (list if isinstance(x, list) else tuple)([_numbered(item, results, taken) for item in x])
+    if type(x) is not Tensor:
+        return x
+    results.append(x.copy() if x._handle.storage in taken or not _is_dense(x) else x)
+    taken.add(results[-1]._handle.storage)
+    return _Result(len(results))
 
 
 def _filled(shape: Any, parts: list[Any]) -> Any:

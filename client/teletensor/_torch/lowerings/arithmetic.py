@@ -43,6 +43,16 @@ def conj_physical(x: Tensor) -> Tensor:
     return compute(xp.conj, x) if x.dtype.kind == "c" else x
 
 
+@composed(aten.isposinf.default, floats=True, result=xp.bool)
+def isposinf(x: Tensor) -> Tensor:
+    return x == math.inf
+
+
+@composed(aten.isneginf.default, floats=True, result=xp.bool)
+def isneginf(x: Tensor) -> Tensor:
+    return x == -math.inf
+
+
 @composed(aten.frac.default)
 def frac(x: Tensor) -> Tensor:
     return x - xp.trunc(x)
@@ -277,4 +287,4 @@ def equal(x: Tensor, y: Tensor) -> bool:
 @lowering(aten._assert_async.default, aten._assert_async.msg)
 def assert_async(x: Tensor, message: str = "Expected Tensor with single nonzero value, but got zero") -> None:
     require(x.size == 1, "Boolean value of Tensor with no values or with more than one is ambiguous")
-    checked(x, x, message)
+    xp.empty_like(x)[...] = checked(x, x, message)  # A failed write is reported, though nobody reads it.

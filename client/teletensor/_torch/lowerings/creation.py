@@ -1,15 +1,19 @@
-"""Ops that make a tensor from nothing. Those such as `zeros` are PyTorch's `empty` and a fill."""
+"""Ops that make a tensor from nothing."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
+
+import torch
 
 import teletensor._ops as xp
 from teletensor._core.dispatch import apply
 from teletensor._core.handle import Device
 from teletensor._core.tensor import Tensor
-from teletensor._torch import dtypes, strides
+from teletensor._torch import dtypes, private, strides
 from teletensor._torch.checks import require, same_dtype
-from teletensor._torch.lowering import lowering
-from teletensor._torch.private import aten
+from teletensor._torch.lowering import lowering, recipe
+from teletensor._torch.private import Overload, aten
 from teletensor_protocol.dtypes import DType, to_complex
 from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.ops.storage import AS_STRIDED
@@ -29,6 +33,37 @@ def ones(size: list[int], *, dtype: DType | None, device: Device) -> Tensor:
 @lowering(aten.full.default, numbers_are_data=True)
 def full(size: list[int], value: Any, *, dtype: DType | None, device: Device) -> Tensor:
     return xp.full(size, value, dtype or dtypes.result_type(value), device=device)
+
+
+@lowering(aten.scalar_tensor.default, numbers_are_data=True)
+def scalar_tensor(value: Any, *, dtype: DType | None, device: Device) -> Tensor:
+    return xp.full((), value, dtype or dtypes.default_float(), device=device)
+
+
+@lowering(aten.new_full.default, numbers_are_data=True)
+def new_full(x: Tensor, size: Sequence[int], value: Any, *, dtype: DType | None, device: Device | None) -> Tensor:
+    return xp.full(size, value, dtype or x.dtype, device=device or x.device)
+
+
+@lowering(aten.full_like.default, numbers_are_data=True)
+def full_like(x: Tensor, value: Any, *, dtype: DType | None, device: Device | None, memory_format: Any) -> Tensor:
+    order = strides.order_like(x, memory_format)
+    filled = new_full(x, [x.shape[axis] for axis in order], value, dtype=dtype, device=device)
+    return filled if order == tuple(range(x.ndim)) else xp.permute_dims(filled, strides.inverse(order))
+
+
+def _elsewhere(op: Overload, t: torch.Tensor, *args: Any, device: Any = None, **options: Any) -> Any:
+    """A tensor like ours, on a device of PyTorch's own."""
+    if device is None or device.type == private.NAME:
+        return NotImplemented
+    return op(torch.empty_like(t, device="meta"), *args, device=device, **options)
+
+
+for _packet in (aten.new_full, aten.new_ones, aten.new_zeros, aten.full_like, aten.ones_like, aten.zeros_like):
+    recipe(_packet.default)(partial(_elsewhere, _packet.default))
+for _name, _value in (("zeros", 0), ("ones", 1)):
+    lowering(getattr(aten, f"new_{_name}").default)(partial(new_full, value=_value))
+    lowering(getattr(aten, f"{_name}_like").default)(partial(full_like, value=_value))
 
 
 @lowering(aten.arange.default, aten.arange.start, aten.arange.start_step)

@@ -170,8 +170,12 @@ def inv(a: Tensor, *, check_errors: bool) -> _Tensors:
 
 
 def _factors_of_determinant(a: Tensor) -> _Tensors:
-    """Numbers whose product it is, then the LU factors and pivots."""
-    factors, pivots = apply_many(ops.LU_FACTOR, _squares(a))
+    """Numbers whose product it is, then the LU factors and pivots.
+
+    PyTorch's gradient takes those to be of the transpose if the matrix is real and contiguous.
+    """
+    turned = _squares(a)._handle.kind.spec.is_row_major and a.dtype.kind == "f"
+    factors, pivots = apply_many(ops.LU_FACTOR, a.mT if turned else a)
     diagonal = linalg.diagonal(factors)
     return xp.where(pivots == xp.arange(1, a.shape[-1] + 1, device=a.device), diagonal, -diagonal), factors, pivots
 

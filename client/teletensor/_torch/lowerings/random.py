@@ -1,5 +1,6 @@
 """Random ops, drawn on the server. With a generator of the caller's they are drawn from that, on the CPU."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -67,6 +68,13 @@ def exponential_(x: Tensor, rate: float) -> None:
     """Never zero, which `multinomial` divides by."""
     shares = random.uniform(0, 1, x.shape, device=x.device)
     x[...] = xp.maximum(-xp.log1p(-shares) / rate, xp.finfo(x.dtype).smallest_normal)
+
+
+@lowering(aten.geometric.default)
+def geometric(x: Tensor, p: float) -> Tensor:
+    require(0 < p < 1, f"geometric_ expects p to be in (0, 1), but got p={p}")
+    shares = random.uniform(0, 1, x.shape, dtype=xp.float64, device=x.device)
+    return xp.astype(xp.floor(xp.log1p(-shares) / math.log1p(-p)) + 1, x.dtype)
 
 
 _DIGITS = {xp.bool: 0, xp.bfloat16: 8, xp.float16: 11, xp.float32: 24, xp.float64: 53}
