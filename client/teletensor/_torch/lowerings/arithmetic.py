@@ -83,20 +83,18 @@ def frexp(x: Tensor) -> tuple[Tensor, Tensor]:
 
 # Division.
 
-
-def _divisor(y: Any) -> Any:
-    """NumPy divides an integer by zero without a word."""
-    if type(y) is not Tensor:
-        return y
-    return y if is_inexact(y.dtype) else checked(y, y, "ZeroDivisionError: integer division by zero")
+_BY_ZERO = "ZeroDivisionError: integer division by zero"
 
 
 def _dividing(function: Callable[..., Tensor], x: Any, y: Any) -> Tensor:
+    """NumPy divides an integer by zero without a word."""
     dtype = dtypes.result_type(x, y)
     if dtype == xp.bool:
         raise InvalidType("bools cannot be divided with rounding")
-    require(type(y) is Tensor or y != 0 or is_inexact(dtype), "ZeroDivisionError: integer division by zero")
-    return compute(lambda x, y: function(x, _divisor(y)), x, y)
+    if is_inexact(dtype) or (type(x) is Tensor and not x.size):
+        return compute(function, x, y)
+    require(type(y) is Tensor or y != 0, _BY_ZERO)
+    return compute(lambda x, y: function(x, checked(y, y, _BY_ZERO) if type(y) is Tensor else y), x, y)
 
 
 @lowering(aten.remainder.Tensor, aten.remainder.Scalar, aten.remainder.Scalar_Tensor, numbers_are_data=True)

@@ -20,7 +20,7 @@ from teletensor_protocol.ops.storage import AS_STRIDED
 from teletensor_protocol.spec import Spec
 
 
-@lowering(aten.zeros.default)
+@lowering(aten.zeros.default, aten._efficientzerotensor.default)
 def zeros(size: list[int], *, dtype: DType | None, device: Device) -> Tensor:
     return xp.zeros(size, dtype or dtypes.default_float(), device=device)
 
