@@ -107,7 +107,7 @@ def _picked(dim_at):
         dim = sample.args[dim_at] if len(sample.args) > dim_at else sample.kwargs.get("dim", -1)
         indices = indices if indices.ndim == x.ndim else indices.unsqueeze(dim)
         picked = x.detach().gather(dim, indices).view(values.shape)
-        distinct = indices.sort(dim).values.diff(dim=dim) != 0
+        distinct = indices.sort(dim).values.diff(dim=dim).ne(0)
         if sample.args[3:] == (False,):  # `topk` with `sorted=False`.
             values, picked = values.sort(dim).values, picked.sort(dim).values
         return values, picked, distinct
@@ -115,7 +115,17 @@ def _picked(dim_at):
     return canonical
 
 
+def _sort(x, results, sample):
+    return results if sample.kwargs.get("stable") else _picked(0)(x, results, sample)
+
+
+def _argsort(x, indices, sample):
+    return _sort(x, (indices.new_zeros(indices.shape), indices), sample)
+
+
 CANONICAL = {
+    "sort": _sort,
+    "argsort": _argsort,
     "linalg.svd": _svd,
     "svd": _old_svd,
     "svd_lowrank": _low_rank,

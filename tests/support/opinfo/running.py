@@ -186,7 +186,8 @@ def _check(entry, sample, mode, session, scale):
 
 def _samples(entry, mode, most):
     torch.manual_seed(0)
-    samples = list(entry.sample_inputs("cpu", MODES[mode], requires_grad=mode == "gradients"))
+    # Not `sample_inputs`, which takes longer to inspect the stack than most entries take to run.
+    samples = list(entry.sample_inputs_func(entry, "cpu", MODES[mode], mode == "gradients"))
     if most is None or len(samples) <= most:
         return samples
     return [samples[position * (len(samples) - 1) // (most - 1)] for position in range(most)]

@@ -12,6 +12,7 @@ from teletensor._core.tensor import Tensor
 from teletensor._ops import random
 from teletensor._torch import private, storage
 from teletensor._torch.checks import checked, require
+from teletensor._torch.dtypes import as_float
 from teletensor._torch.lowering import lowering, recipe
 from teletensor._torch.lowerings.copies import convert
 from teletensor._torch.lowerings.sorting import search
@@ -104,7 +105,7 @@ def native_dropout(x: Tensor, p: float, train: bool | None) -> tuple[Tensor, Ten
 
 @lowering(aten.native_dropout_backward.default)
 def native_dropout_backward(g: Tensor, kept: Tensor, scale: float) -> Tensor:
-    return g * kept * scale
+    return convert(g, as_float(g.dtype)) * kept * scale
 
 
 @lowering(aten.multinomial.default)
