@@ -9,13 +9,16 @@ import numpy as np
 import pytest
 
 import teletensor as tt
+import teletensor.torch
 from teletensor._wire.outbox import Request
 from teletensor_protocol import codec, stream
 from teletensor_protocol.v1 import service_pb2 as pb
 from teletensor_protocol.v1.session_pb2 import CancelRequest, Command, Nothing
 from tests.cases import TABLE
+from tests.support.layers import LAYERS
 from tests.support.servers import in_thread
 from tests.support.spy import spying
+from tests.support.twins import run
 from tests.support.wire import RawSession, command, put, read
 
 pytestmark = pytest.mark.timeout(0)
@@ -135,12 +138,25 @@ def _wild(chance, op):
 
 def test_execute(fuzzer):
     listed = fuzzer.server.stub.ListOps(pb.ListOpsRequest()).ops
-    for number, chance in fuzzer.rounds("execute", quick=max(len(TABLE), len(listed)), share=0.5):
+    for number, chance in fuzzer.rounds("execute", quick=max(len(TABLE), len(listed)), share=0.35):
         calls = _valid_calls(fuzzer.server, TABLE[number % len(TABLE)], chance)
         for _ in range(6 if calls else 0):
             _execute(fuzzer, chance, _near(chance, chance.choice(calls)))
         for _ in range(2):
             _execute(fuzzer, chance, _wild(chance, listed[number % len(listed)]))
+    _conclude(fuzzer)
+
+
+def test_the_ops_behind_pytorchs_layers(fuzzer):
+    """They are not listed, but `Execute` takes them, and most end in kernels of PyTorch's that check little."""
+    layers = list(LAYERS.values())
+    for number, chance in fuzzer.rounds("layers", quick=len(layers), share=0.15):
+        layer, *arguments = layers[number % len(layers)]
+        with fuzzer.server.connect() as session, spying() as calls:
+            run(layer, arguments, teletensor.torch.device(session.device()))
+        private = [call for call in calls if call.op.name.startswith("_")]
+        for _ in range(6 if private else 0):
+            _execute(fuzzer, chance, _near(chance, chance.choice(private)))
     _conclude(fuzzer)
 
 

@@ -9,19 +9,13 @@ import teletensor.torch
 from tests.conftest import DEVICES
 from tests.ops.test_scratch import LARGE, LAYOUTS, SLACK, engine_of
 from tests.support.allocations import measure
-from tests.support.layers import attend, calling, last, x
+from tests.support.layers import adam, attend, calling, last, x
 from tests.support.spy import spying
 from tests.support.twins import converted, run
 
 
 def packed(network, rows):
     return network(nn.utils.rnn.PackedSequence(rows, torch.tensor([512] * 7 + [256, 256])))
-
-
-def adam(parameter):
-    parameter.grad = parameter.detach()
-    torch.optim.AdamW([parameter], amsgrad=True, maximize=True, fused=True).step()
-    return parameter
 
 
 IMAGES, VOLUMES, ROWS = (8, 16, 32, 32), (4, 8, 16, 16, 16), (4096, 32)
@@ -33,7 +27,10 @@ LAYERS = {
     "bicubic": lambda: (calling(F.interpolate, (50, 21), mode="bicubic", antialias=True), x(*IMAGES)),
     "trilinear": lambda: (calling(F.interpolate, (20, 9, 30), mode="trilinear"), x(*VOLUMES)),
     "grid": lambda: (calling(F.grid_sample, "bicubic", "reflection", False), x(*IMAGES), x(8, 40, 40, 2)),
-    "norms": lambda: (nn.Sequential(nn.GroupNorm(4, 16), nn.RMSNorm(32), nn.ReLU(), nn.Softmax(1)), x(*IMAGES)),
+    "norms": lambda: (
+        nn.Sequential(nn.GroupNorm(4, 16), nn.RMSNorm(32), nn.LayerNorm(32), nn.ReLU(), nn.Softmax(1)),
+        x(*IMAGES),
+    ),
     "attention": lambda: (calling(attend, is_causal=True), *(x(2, 4, 300, 32) for _ in "qkv")),
     "masked attention": lambda: (attend, *(x(2, 4, 300, 8) for _ in "qkv"), x(2, 4, 300, 300) > 0),
     "biased attention": lambda: (calling(attend, dropout_p=0.5), *(x(2, 4, 300, 8) for _ in "qkv"), x(4, 300, 300)),

@@ -67,7 +67,7 @@ def computing_ops(layer, arguments, place):
         ("conv2d channels last", "_conv _conv_input_gradient _conv_weight_gradient sum"),
         ("max pool 3d", "_max_pool3d _max_pool3d_gradient"),
         ("bicubic", "_resample _resample_gradient"),
-        ("layer norm", "_layer_norm_keeping _layer_norm_gradient"),
+        ("layer norm", "_row_norm _layer_norm_gradient"),
         ("rms norm", "_rms_norm _rms_norm_gradient"),
         ("group norm", "_group_norm _group_norm_gradient"),
         ("batch norm channels last", "_batch_norm_keeping _batch_norm_gradient"),

@@ -5,8 +5,8 @@ import torch
 from torch import optim
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from teletensor._torch.lowering import Lowering
-from tests.support.twins import assert_same
+from teletensor._torch.lowering import LOWERINGS, Lowering
+from tests.support.twins import assert_same, run
 
 OPTIMIZERS = [
     (optim.SGD, {"momentum": 0.9, "nesterov": True, "weight_decay": 0.1}),
@@ -106,3 +106,30 @@ def test_autograd_notices_a_write_to_a_list(place):
         torch._foreach_mul_([t], 3)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
+
+
+def arguments_for(op):
+    def make(argument):
+        tensors = [torch.rand(2, 3) + 0.1, torch.rand(4) + 0.1]
+        by_type = {"List[Tensor]": tensors, "Tensor": torch.tensor(0.7), "number": 0.3, "List[number]": [0.7, 2]}
+        return by_type.get(str(argument.type), argument.default_value)
+
+    given = {argument: make(argument) for argument in op._schema.arguments}
+    return [x for a, x in given.items() if not a.kwarg_only], {a.name: x for a, x in given.items() if a.kwarg_only}
+
+
+def test_every_op_on_lists(place, session):
+    ops = [op for op in LOWERINGS if "._foreach_" in str(op)]
+    assert len(ops) > 120
+    for op in ops:
+        arguments, keywords = arguments_for(op)
+        with torch.no_grad():
+            found, expected = (run(lambda *xs: (op(*xs, **keywords), xs), arguments, on, 0) for on in (place, "cpu"))  # noqa: B023
+        assert_same(found, expected, msg=f"{op}: {{}}".format)
+
+
+def test_copying_a_list_to_and_from_the_cpu(place):
+    here, there = [torch.zeros(2), torch.zeros(3)], [torch.empty(2, device=place), torch.empty(3, device=place)]
+    torch._foreach_copy_(there, [torch.ones(2), torch.arange(3)])
+    torch._foreach_copy_(here, there)
+    assert [t.tolist() for t in here] == [[1, 1], [0, 1, 2]]

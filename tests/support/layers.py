@@ -41,6 +41,12 @@ def resized(mode, *shape, **settings):
     return calling(F.interpolate, mode=mode, **settings), x(2, 3, *shape)
 
 
+def adam(parameter):
+    parameter.grad = parameter.detach().cos()
+    torch.optim.AdamW([parameter], amsgrad=True, maximize=True, fused=True).step()
+    return parameter
+
+
 def unpooled(t):
     return F.max_unpool2d(*F.max_pool2d(t, 2, return_indices=True), 2)
 
@@ -149,6 +155,7 @@ ONCE = {
         for shape, mode in (((4, 5), "bilinear"), ((4, 5), "nearest"), ((4, 5), "bicubic"), ((3, 1, 4), "bilinear"))
         for padding in ("zeros", "border", "reflection")
     },
+    "fused adam": (adam, x(3, 4)),
     "transformer": (nn.Transformer(8, 2, 1, 1, 16, 0, batch_first=True), x(2, 5, 8), x(2, 3, 8)),
     "attention": (attend, *QKV),
     "causal attention": (calling(attend, is_causal=True, scale=0.2), *(x(2, 5, 4, 8).transpose(1, 2) for _ in "qkv")),

@@ -62,14 +62,19 @@ def _ctc(logs: Spec, targets: Spec, input_lengths: Spec, target_lengths: Spec, *
 
 _REDUCTION = Choice("mean", "sum", "none")
 _NLL: dict[str, Any] = {"reduction": _REDUCTION, "ignore_index": Int()}
-_POINTWISE: dict[str, Any] = {
-    "kind": Choice("mse", "smooth_l1", "huber", "bce", "bce_with_logits", "soft_margin"),
-    "reduction": _REDUCTION,
-    "width": Float(0),
-}
+_POINTWISE: dict[str, Any] = {"reduction": _REDUCTION, "width": Float(0)}
+_KINDS = "mse", "smooth_l1", "huber", "bce", "soft_margin"
 
 CTC = Op("_ctc", _ctc, "log_probs targets input_lengths target_lengths", blank=Int())
 NLL_LOSS = Op("_nll_loss", _nll_loss, "logs target weight?", **_NLL)
 NLL_LOSS_GRADIENT = Op("_nll_loss_gradient", _nll_loss_gradient, "g target weight?", classes=Int(), **_NLL)
-POINTWISE_LOSS = Op("_pointwise_loss", _pointwise_loss, "x target weight? positive_weight?", **_POINTWISE)
-POINTWISE_LOSS_GRADIENT = Op("_pointwise_loss_gradient", _pointwise_loss_gradient, "x target weight? g", **_POINTWISE)
+POINTWISE_LOSS = Op(
+    "_pointwise_loss",
+    _pointwise_loss,
+    "x target weight? positive_weight?",
+    kind=Choice(*_KINDS, "bce_with_logits"),
+    **_POINTWISE,
+)
+POINTWISE_LOSS_GRADIENT = Op(
+    "_pointwise_loss_gradient", _pointwise_loss_gradient, "x target weight? g", kind=Choice(*_KINDS), **_POINTWISE
+)

@@ -81,12 +81,17 @@ def _batch_norm_inference(x: Spec, *vectors: Any, eps: float, axis: int) -> Plan
 
 
 def _layer_norm(x: Spec, weight: Spec | None, bias: Spec | None, *, normalized_shape: Shape, eps: float) -> Plan:
+    plan = _over_rows(x, weight, bias, normalized_shape)
+    _check_eps(eps)
+    return plan
+
+
+def _over_rows(x: Spec, weight: Spec | None, bias: Spec | None, normalized_shape: Shape) -> Plan:
     rank = len(normalized_shape)
     if not rank or x.shape[-rank:] != normalized_shape:
         raise InvalidArgument(f"normalized_shape {quote(normalized_shape)} must be the last axes of {x.shape}")
     require_shape(weight, normalized_shape, "weight")
     require_shape(bias, normalized_shape, "bias")
-    _check_eps(eps)
     dtype = float_type(x, weight, bias)
     return Plan.new(x.shape, dtype, dtype, folded=(math.prod(x.shape[:-rank]), math.prod(normalized_shape)))
 
@@ -126,7 +131,6 @@ def _group_norm(x: Spec, weight: Spec | None, bias: Spec | None, *, groups: int,
         raise InvalidArgument(f"groups must divide the channels on axis 1 of {x.shape}, but is {groups}")
     require_shape(weight, x.shape[1:2], "weight")
     require_shape(bias, x.shape[1:2], "bias")
-    _check_eps(eps)
     dtype = float_type(x, weight, bias)
     statistic = Spec.new((x.shape[0], groups), dtypes.widened(dtype))
     return Plan((Spec.new(x.shape, dtype), statistic, statistic), dtype, {"folded": _around(x, 1)})
@@ -141,11 +145,17 @@ def _group_norm_gradient(g: Spec, x: Spec, weight: Spec | None, mean: Spec, scal
     return Plan((forward.results[0], vector, vector), vector.dtype, forward.attrs)
 
 
+def _row_norm(x: Spec, weight: Spec | None, bias: Spec | None, *, normalized_shape: Shape, eps: float) -> Plan:
+    """Layer norm as PyTorch has it: with any `eps`, and with each row's mean and scale, which broadcast to `x`."""
+    plan, rank = _over_rows(x, weight, bias, normalized_shape), len(normalized_shape)
+    statistic = Spec.new((*x.shape[:-rank], *[1] * rank), dtypes.widened(plan.results[0].dtype))
+    return replace(plan, results=(*plan.results, statistic, statistic))
+
+
 def _rms_norm(x: Spec, weight: Spec | None, *, normalized_shape: Shape, eps: float) -> Plan:
-    """The result, and the scale of each row, which broadcasts to `x`."""
-    plan, rank = _layer_norm(x, weight, None, normalized_shape=normalized_shape, eps=eps), len(normalized_shape)
-    scale = Spec.new((*x.shape[:-rank], *[1] * rank), dtypes.widened(plan.results[0].dtype))
-    return replace(plan, results=(*plan.results, scale))
+    """The result, and the scale of each row."""
+    plan = _row_norm(x, weight, None, normalized_shape=normalized_shape, eps=eps)
+    return replace(plan, results=plan.results[:2])
 
 
 def _rms_norm_gradient(g: Spec, x: Spec, weight: Spec | None, scale: Spec, *, normalized_shape: Shape) -> Plan:
@@ -184,5 +194,6 @@ LAYER_NORM_GRADIENT = Op("_layer_norm_gradient", _layer_norm_gradient, "g x weig
 
 GROUP_NORM = Op("_group_norm", _group_norm, "x weight? bias?", groups=Int(), eps=Float())
 GROUP_NORM_GRADIENT = Op("_group_norm_gradient", _group_norm_gradient, "g x weight? mean scale", groups=Int())
+ROW_NORM = Op("_row_norm", _row_norm, "x weight? bias?", normalized_shape=Ints(), eps=Float())
 RMS_NORM = Op("_rms_norm", _rms_norm, "x weight?", normalized_shape=Ints(), eps=Float())
 RMS_NORM_GRADIENT = Op("_rms_norm_gradient", _rms_norm_gradient, "g x weight? scale", normalized_shape=Ints())

@@ -76,8 +76,6 @@ def _losses(xp: Namespace, x: Array, target: Array, positive_weight: Array | Non
 def _slopes(xp: Namespace, x: Array, target: Array, kind: str, width: float) -> Array:
     if kind == "bce":
         return (x - target) / xp.maximum((1 - x) * x, xp.full((), 1e-12, x.dtype))
-    if kind == "bce_with_logits":
-        return xp.sigmoid(x) - target
     if kind == "soft_margin":
         return -target * xp.sigmoid(-x * target)
     error = x - target

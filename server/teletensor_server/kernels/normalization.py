@@ -85,6 +85,13 @@ def layer_norm(
     return (y.reshape(x.shape), mean.reshape(-1), scale.reshape(-1)) if keep else y.reshape(x.shape)
 
 
+@kernel(ops.ROW_NORM, scratch=2)
+def row_norm(xp: Namespace, x: Array, *vectors: Array, folded: Shape, normalized_shape: Shape, eps: float) -> Any:
+    y, mean, scale = layer_norm(xp, x, *vectors, folded=folded, eps=eps, keep=True)
+    rows = (*x.shape[: -len(normalized_shape)], *[1] * len(normalized_shape))
+    return y, mean.reshape(rows), scale.reshape(rows)
+
+
 def _of_nothing(xp: Namespace, x: Array, count: int, value: float = math.nan) -> tuple[Array, Array, Array]:
     """An empty `x`, and two vectors."""
     return x, xp.full((count,), value, x.dtype), xp.full((count,), value, x.dtype)

@@ -107,12 +107,18 @@ def _is_native(x: Spec, *, resizing: Resizing) -> bool:
     return resizing.is_consistent
 
 
-@kernel(ops.RESAMPLE, library="torch", when=_is_native, scratch=_scratch)
+def _native_scratch(x: Spec, *, resizing: Resizing) -> int:
+    """Its tables, a copy of the operand, and an image that is resized along some of its axes."""
+    tables = sum(64 * after * resizing.taps(axis) for axis, after in enumerate(resizing.after))
+    return tables + 2 * math.prod((*x.shape[:2], *map(max, resizing.before, resizing.after))) * x.dtype.itemsize
+
+
+@kernel(ops.RESAMPLE, library="torch", when=_is_native, scratch=_native_scratch)
 def native_resample(xp: Namespace, x: Array, *, resizing: Resizing) -> Array:
     return xp.resample(x, resizing)
 
 
-@kernel(ops.RESAMPLE_GRADIENT, library="torch", when=_is_native, scratch=_scratch)
+@kernel(ops.RESAMPLE_GRADIENT, library="torch", when=_is_native, scratch=_native_scratch)
 def native_resample_gradient(xp: Namespace, g: Array, *, resizing: Resizing) -> Array:
     return xp.resample_gradient(g, resizing)
 

@@ -187,3 +187,8 @@ def rrelu(x: Tensor, noise: Tensor, low: float, high: float, training: bool, gen
         return leaky_relu(_floats(x), (low + high) / 2)
     noise[...] = xp.where(x <= 0, low + (high - low) * random.uniform(0, 1, x.shape, device=x.device), 1)
     return x * noise
+
+
+@lowering(aten.rrelu_with_noise_.default)
+def rrelu_(x: Tensor, *rest: Any) -> None:
+    x[...] = rrelu(x, *rest)

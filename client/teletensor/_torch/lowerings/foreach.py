@@ -6,7 +6,7 @@ import torch
 
 import teletensor._ops as xp
 from teletensor._core.tensor import Tensor
-from teletensor._torch import private, variants
+from teletensor._torch import private, storage, variants
 from teletensor._torch.lowering import LOWERINGS, Lowering, lowering, recipe
 from teletensor._torch.private import Overload, aten
 from teletensor_protocol.errors import InvalidArgument
@@ -75,6 +75,16 @@ def _count_writes(tensors: list[torch.Tensor], *_: Any, **__: Any) -> Any:
 for _op in private.overloads():
     if str(_op).startswith("aten._foreach_") and not variants.outs(_op) and (_found := _single(_op)):
         _lower(_op, _found)
+
+
+@recipe(aten._foreach_copy_.default)
+def copy_to_or_from_cpu(targets: list[torch.Tensor], sources: list[torch.Tensor], non_blocking: bool = False) -> Any:
+    _count_writes(targets)
+    if all(map(storage.is_ours, (*targets, *sources))):
+        return NotImplemented
+    for target, source in zip(targets, sources, strict=True):
+        target.copy_(source)
+    return None
 
 
 @lowering(aten._amp_foreach_non_finite_check_and_unscale_.default)

@@ -37,9 +37,8 @@ def _gradients(found: Sequence[Tensor], wanted: Sequence[bool], x: Tensor, *vect
 @lowering(aten.native_layer_norm.default)
 def layer_norm(x: Tensor, shape: list[int], weight: _Vector, bias: _Vector, eps: float) -> Any:
     _check_dtypes(x, weight, bias)
-    y, mean, scale = apply_many(ops.LAYER_NORM_KEEPING, x, weight, bias, normalized_shape=shape, eps=eps)
-    rows = (*x.shape[: -len(shape)], *[1] * len(shape))
-    return convert(y, x.dtype), mean.reshape(rows), scale.reshape(rows)
+    y, mean, scale = apply_many(ops.ROW_NORM, x, weight, bias, normalized_shape=shape, eps=eps)
+    return convert(y, x.dtype), mean, scale
 
 
 @lowering(aten.native_layer_norm_backward.default)

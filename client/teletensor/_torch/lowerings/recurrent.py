@@ -15,7 +15,6 @@ from teletensor._core.tensor import Tensor
 from teletensor._torch import private, storage
 from teletensor._torch.lowering import lowering, recipe
 from teletensor._torch.private import Overload, aten
-from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.ops import recurrent as ops
 
 
@@ -116,7 +115,7 @@ class _Whole(torch.autograd.Function):
 
 def _differentiable_gradients(net: _Network, tensors: Sequence[torch.Tensor], gs: Sequence[torch.Tensor]) -> list[Any]:
     if net.dropout and net.training and net.num_layers > 1:
-        raise InvalidArgument("a recurrent network with dropout between its layers has no second derivative")
+        raise RuntimeError("a recurrent network with dropout between its layers has no second derivative")
     # Views, so that a tensor that comes twice gets each part of its gradient once.
     tensors = [t.view_as(t) for t in tensors]
     found = iter(
