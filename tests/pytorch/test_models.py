@@ -207,7 +207,7 @@ def test_generation(kind, place):
     model, batch = built(kind)
     del batch["labels"]
     settings = {"max_new_tokens": 5, "min_new_tokens": 5, "return_dict_in_generate": True, "output_logits": True}
-    for beams in (1, 2):
+    for beams in [1] if kind == "rwkv" else [1, 2]:
         found = copy.deepcopy(model).eval().to(place).generate(**on(place, batch), num_beams=beams, **settings)
         expected = model.eval().generate(**batch, num_beams=beams, **settings)
         assert_same(

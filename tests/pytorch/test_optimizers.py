@@ -110,7 +110,7 @@ def test_autograd_notices_a_write_to_a_list(place):
 
 def arguments_for(op):
     def make(argument):
-        tensors = [torch.rand(2, 3) + 0.1, torch.rand(4) + 0.1]
+        tensors = [torch.rand(3, 3) + 0.1, torch.rand(2, 2) + 0.1]
         by_type = {"List[Tensor]": tensors, "Tensor": torch.tensor(0.7), "number": 0.3, "List[number]": [0.7, 2]}
         return by_type.get(str(argument.type), argument.default_value)
 

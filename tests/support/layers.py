@@ -120,6 +120,7 @@ TWICE = {
     "batch norm": (trained(nn.BatchNorm2d(3, momentum=0.3)), x(4, 3, 2, 5)),
     "batch norm channels last": (trained(nn.BatchNorm2d(3)), last(4, 3, 2, 5)),
     "frozen batch norm": (trained(nn.BatchNorm1d(3)).eval(), x(4, 3, 5)),
+    "weight norm": (trained(nn.utils.parametrizations.weight_norm(nn.Conv1d(2, 3, 4), dim=2)), x(2, 2, 6)),
     "embedding": (nn.Embedding(5, 3, padding_idx=4), WORDS),
     "embedding by frequency": (nn.Embedding(5, 3, scale_grad_by_freq=True, max_norm=1.5), WORDS[None]),
     "softmax": (nn.Softmax(1), x(2, 3, 4)),

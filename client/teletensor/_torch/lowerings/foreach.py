@@ -14,14 +14,14 @@ from teletensor_protocol.errors import InvalidArgument
 _SINGLES = {
     "clamp_max": aten.minimum.default,
     "clamp_min": aten.maximum.default,
-    "copy": aten.copy_.default,
+    "copy_": aten.copy_.default,
     "norm": aten.linalg_vector_norm.default,
     "pow.List": aten.pow.Tensor_Tensor,
     "pow.ScalarAndTensor": aten.pow.Scalar,
     "pow": aten.pow.Tensor_Scalar,
     "lerp.List": aten.lerp.Tensor,
     "lerp": aten.lerp.Scalar,
-    "zero": aten.zero_.default,
+    "zero_": aten.zero_.default,
     **{name: getattr(aten, name).Tensor for name in ("add", "sub", "mul", "div")},
 }
 """The op for one tensor, where it is not the default one of the same name."""
@@ -29,7 +29,7 @@ _SINGLES = {
 
 def _single(op: Overload) -> Lowering | None:
     name, overload = str(op).removeprefix("aten._foreach_").split(".")
-    name = name.removesuffix("_")
+    name = name if name in _SINGLES else name.removesuffix("_")
     if name in ("addcmul", "addcdiv") and overload == "Tensor":
         return None  # Its factors are read from a tensor on the CPU.
     found = _SINGLES.get(f"{name}.{overload}") or _SINGLES.get(name) or getattr(getattr(aten, name, 0), "default", 0)

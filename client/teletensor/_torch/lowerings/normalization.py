@@ -120,3 +120,23 @@ def batch_norm_backward(g: Tensor, x: Tensor, weight: _Vector, *rest: Any) -> An
         gain = scale if weight is None else scale * weight
         by_x = g * (gain if axis == -1 else gain.reshape((len(gain), *[1] * (x.ndim - 2))))
     return _gradients([_moved(by_x, axis, 1), *vectors], wanted, x, weight, weight)
+
+
+def _all_but(axis: int, x: Tensor) -> tuple[int, ...]:
+    return tuple(other for other in range(x.ndim) if other != axis)
+
+
+@lowering(aten._weight_norm_interface.default)
+def weight_norm(direction: Tensor, gain: Tensor, axis: int) -> Any:
+    wide = convert(direction, dtypes.widened(direction.dtype))
+    norms = xp.sqrt(xp.sum(wide * wide, _all_but(axis, wide), keepdims=True))
+    return convert(wide * (gain.reshape(norms.shape) / norms), direction.dtype), norms.reshape(gain.shape)
+
+
+@lowering(aten._weight_norm_interface_backward.default)
+def weight_norm_backward(g: Tensor, direction: Tensor, gain: Tensor, norms: Tensor, axis: int) -> Any:
+    norms = norms.reshape([length if other == axis else 1 for other, length in enumerate(g.shape)])
+    unit = direction / norms
+    by_gain = xp.sum(g * unit, _all_but(axis, g), keepdims=True)
+    by_direction = (g - unit * by_gain) * (gain.reshape(norms.shape) / norms)
+    return convert(by_direction, direction.dtype), convert(by_gain, gain.dtype).reshape(gain.shape)
