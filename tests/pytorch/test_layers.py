@@ -180,3 +180,13 @@ def test_an_impossible_ctc_target(place):
 def test_a_bad_index_is_an_error(place, call, wrong):
     with pytest.raises(IndexError, match="out of range"):
         call(torch.ones(2, 2, 2, device=place), torch.full((2, 2, 2), wrong, device=place)).cpu()
+
+
+@pytest.mark.parametrize("padding", ["border", "reflection"])
+@pytest.mark.parametrize("mode", ["bilinear", "nearest"])
+def test_a_grid_of_nans_counts_as_the_first_place(place, mode, padding):
+    """PyTorch's own backward kernel dies of it."""
+    sample, image = calling(F.grid_sample, mode, padding, False), x(1, 2, 4, 4)
+    found = run(sample, (image, torch.full((1, 5, 5, 2), torch.nan)), place)
+    assert_same(found, run(sample, (image, torch.full((1, 5, 5, 2), -1.0)), "cpu"), **FLOAT32)
+    run(sample, (image, torch.full((1, 5, 5, 2), torch.inf)), place)[1][0].cpu()

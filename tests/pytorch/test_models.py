@@ -7,7 +7,7 @@ import pytest
 import torch
 import transformers
 
-from tests.support.twins import assert_same
+from tests.support.twins import assert_same, converted
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -125,7 +125,8 @@ MORE = {
     "regnet": seeing(32, groups_width=4, **STAGES),
     "bit": seeing(32, num_groups=2, embedding_size=8, hidden_sizes=[32, 32], depths=[1, 1]),
     "poolformer": seeing(32, num_encoder_blocks=2, **STAGES),
-    "mobilenet_v2": seeing(64, depth_multiplier=0.25, finegrained_output=False),
+    # In float32 the CPU's own third loss is 2% off that in float64.
+    "mobilenet_v2": seeing(64, depth_multiplier=0.25, finegrained_output=False, dtype="float64"),
     "segformer": Model(
         "SemanticSegmentation",
         pixels(),
@@ -171,7 +172,8 @@ def built(kind):
     rates = {name: 0.0 for name, rate in usual.to_dict().items() if "drop" in name and type(rate) is float}
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(kind, **sizes | rates | copy.deepcopy(settings))
-    return getattr(transformers, f"AutoModelFor{head}" if head else "AutoModel").from_config(config), batch()
+    model = getattr(transformers, f"AutoModelFor{head}" if head else "AutoModel").from_config(config)
+    return model, converted(batch(), model.dtype)
 
 
 def on(place, batch):

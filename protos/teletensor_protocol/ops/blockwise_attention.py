@@ -37,8 +37,9 @@ def _attend(
         require_kind(mask.dtype, "bf", "values in the mask")
         if not broadcasts_to(mask.shape, scores):
             raise InvalidArgument(f"the mask {mask.shape} does not broadcast to the weights' shape {scores}")
-    if check_probability(attrs["dropout_p"], "dropout_p") and (seed is None or seed.shape or seed.kind != "i"):
-        raise InvalidArgument("dropout needs one integer as its seed")
+    drops = check_probability(attrs["dropout_p"], "dropout_p") > 0
+    if drops if seed is None else seed.shape or seed.kind != "i":
+        raise InvalidArgument("the seed must be one integer, and dropout needs one")
     shape, wide = (batch, heads, length, value.shape[3]), dtypes.widened(query.dtype)
     results = (
         Spec.new(_by_position(shape) if by_position else shape, query.dtype),

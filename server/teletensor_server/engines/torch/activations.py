@@ -28,7 +28,9 @@ def relu_gradient(g: Array, out: Array) -> Array:
 
 
 def threshold_gradient(g: Array, x: Array, threshold: float) -> Array:
-    return torch.ops.aten.threshold_backward.default(g, x, threshold)
+    # PyTorch refuses a threshold that overflows the dtype.
+    bound = threshold if abs(threshold) <= torch.finfo(x.dtype).max else threshold * torch.inf
+    return torch.ops.aten.threshold_backward.default(g, x, bound)
 
 
 def gelu(x: Array, approximate: bool) -> Array:

@@ -53,5 +53,8 @@ def grid_sample(x: Array, grid: Array, mode: str, padding: str, align_corners: b
 
 
 def grid_sample_gradient(x: Array, grid: Array, g: Array, mode: str, padding: str, align_corners: bool) -> Any:
+    if padding != "zeros":
+        # The kernel takes it that padding has brought each point inside, and writes there. NaN would stay outside.
+        grid = grid.nan_to_num(-1.0).clamp_(-(2.0**31), 2.0**31)
     op = _aten.grid_sampler_2d_backward if x.ndim == 4 else _aten.grid_sampler_3d_backward
     return op.default(g, x, grid, SAMPLING_MODES.index(mode), PADDINGS.index(padding), align_corners, [True, True])
