@@ -269,3 +269,15 @@ def test_an_op_without_a_lowering_runs_on_the_cpu_and_says_so(session, place, mo
         same(torch.special.airy_ai(x.to(place), out=torch.empty(0, device=place)), torch.special.airy_ai(x))
     assert (len(caught), caught[0].filename) == (1, __file__)
     assert session.stats().fallbacks == {"aten.special_airy_ai.default": 2}
+
+
+def test_the_accelerator_module_means_the_device(place, session):
+    torch.accelerator.empty_cache()
+    before = torch.accelerator.memory_allocated(place)
+    t = torch.ones(2**18, device=place)
+    free, total = torch.accelerator.get_memory_info(place)
+    assert torch.accelerator.memory_allocated(place) - before >= t.nbytes <= total - free
+    trips = session.stats().round_trips
+    t += 1
+    torch.accelerator.synchronize(place)
+    assert session.stats().round_trips > trips

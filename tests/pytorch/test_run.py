@@ -1,11 +1,15 @@
 """`teletensor run`, with scripts that were written for CUDA."""
 
+import re
 import signal
 import subprocess
 import sys
 
 import pytest
+import tokenizers
+import transformers
 
+from tests.support.pages import ROOT
 from tests.support.servers import clean_environment
 
 SCRIPT = """
@@ -111,3 +115,34 @@ finally:
 def test_a_missing_script_is_one_line(run):
     process = run("none.py")
     assert process.communicate()[1].strip().endswith("there is no file 'none.py'") and process.returncode == 1
+
+
+def fine_tune(run, tmp_path, *flags):
+    """The losses before and after, and what the tuned model goes on to say."""
+    process = run(str(ROOT / "examples/fine_tune.py"), *flags)
+    out, errors = process.communicate()
+    assert process.returncode == 0, errors
+    transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "fine-tuned")
+    return *map(float, re.search(r"loss (\S+) -> (\S+)", out).groups()), out.splitlines()[-1]
+
+
+def test_the_trainer_fits_a_tiny_model(run, tmp_path):
+    words = "the digit is spelled . zero one two three four five six seven eight nine 0 1 2 3 4 5 6 7 8 9"
+    vocabulary = {word: number for number, word in enumerate(["<end>", *words.split()])}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, "<end>"))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="<end>").save_pretrained(tmp_path)
+    transformers.set_seed(0)
+    config = transformers.GPT2Config(
+        vocab_size=len(vocabulary), n_embd=32, n_layer=1, n_head=2, bos_token_id=0, eos_token_id=0
+    )
+    transformers.GPT2LMHeadModel(config).save_pretrained(tmp_path)
+    before, after, _ = fine_tune(run, tmp_path, "--model", str(tmp_path), "--rate", "0.01")
+    assert after < before / 2
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_the_trainer_fits_distilgpt2(run, tmp_path):
+    before, after, said = fine_tune(run, tmp_path)
+    assert after < before / 4 and said.startswith("the digit 7 is spelled seven")

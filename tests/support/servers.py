@@ -18,8 +18,8 @@ from teletensor_protocol.v1.service_pb2_grpc import TensorServiceStub
 
 
 def clean_environment(**more):
-    """Without the settings of whoever runs the tests, and without the one that importing teletensor has made here."""
-    ours = ("TELETENSOR_", "GRPC_ENABLE_FORK_SUPPORT")
+    """Without the settings of whoever runs the tests, and without those that importing teletensor has made here."""
+    ours = ("TELETENSOR_", "GRPC_ENABLE_FORK_SUPPORT", "USE_HUB_KERNELS")
     return {name: value for name, value in os.environ.items() if not name.startswith(ours)} | more
 
 

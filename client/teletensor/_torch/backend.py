@@ -1,5 +1,6 @@
 """`torch.teletensor`: what `torch.cuda` is to CUDA. A device is an index, a name or a `torch.device`."""
 
+import warnings
 from contextlib import nullcontext
 from typing import Any
 
@@ -11,7 +12,10 @@ from teletensor._core.session import Session
 from teletensor._ops import random
 from teletensor._torch import devices, storage
 from teletensor._torch.private import NAME
+from teletensor._wire import sites
 from teletensor_protocol.ops.random import SEED
+from teletensor_protocol.v1.service_pb2 import DeviceInfo, GetServerInfoRequest
+from teletensor_protocol.v1.service_pb2_grpc import TensorServiceStub
 
 __all__ = [
     "current_device",
@@ -70,6 +74,24 @@ def synchronize(device: Any = None) -> None:
 def memory_allocated(device: Any = None) -> int:
     """The bytes that the tensors of the device's session take. It waits."""
     return _ours(device).session.stats().memory_bytes
+
+
+def max_memory_allocated(device: Any = None) -> int:
+    warnings.warn("the server keeps no peak of memory, so this is what is in use now", stacklevel=sites.stacklevel())
+    return memory_allocated(device)
+
+
+def mem_get_info(device: Any = None) -> tuple[int, int]:
+    """The bytes that are free on the device, and its limit. It waits."""
+    synchronize(device)
+    ours = _ours(device)
+    server = ours._link.retry(lambda _: TensorServiceStub(ours._link.channel).GetServerInfo(GetServerInfoRequest()))
+    info: DeviceInfo = next(info for info in server.devices if info.name == ours.name)
+    return info.memory_limit_bytes - info.memory_used_bytes, info.memory_limit_bytes
+
+
+def empty_cache(*_: Any) -> None:
+    """The server looks after its memory."""
 
 
 def get_amp_supported_dtype() -> list[torch.dtype]:

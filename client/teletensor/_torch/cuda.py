@@ -1,7 +1,6 @@
 """For `teletensor run`: makes "cuda" mean the server's GPUs, or on a server without any, its default device."""
 
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
@@ -9,14 +8,10 @@ from typing import Any
 
 import torch
 
-from teletensor._core.handle import Device
 from teletensor._core.session import Session
 from teletensor._torch import backend, devices, private, storage
 from teletensor._torch.private import NAME, patch
-from teletensor._wire import sites
 from teletensor_protocol.errors import InvalidArgument
-from teletensor_protocol.v1.service_pb2 import DeviceInfo, GetServerInfoRequest
-from teletensor_protocol.v1.service_pb2_grpc import TensorServiceStub
 
 _CAPABILITY = (8, 0)
 """Programs ask for it to learn whether they may use bfloat16, which every device has."""
@@ -47,13 +42,6 @@ class Cuda:
         if isinstance(device, str) and device.partition(":")[0] == "cuda":
             return self._place(device)
         return self._place(device) if type(device) is torch.device and device.type == "cuda" else device
-
-    def _info(self, device: Any) -> DeviceInfo:
-        gpu: Device = self._gpus[self._index(device)]
-        link = gpu._link
-        server = link.retry(lambda _: TensorServiceStub(link.channel).GetServerInfo(GetServerInfoRequest()))
-        info: DeviceInfo = next(info for info in server.devices if info.name == gpu.name)
-        return info
 
     def is_available(self) -> bool:
         return True
@@ -96,13 +84,11 @@ class Cuda:
         return _CAPABILITY
 
     def get_device_properties(self, device: Any = None) -> SimpleNamespace:
-        name, total = self.get_device_name(device), self._info(device).memory_limit_bytes
+        name, total = self.get_device_name(device), self.mem_get_info(device)[1]
         return SimpleNamespace(name=name, total_memory=total, major=_CAPABILITY[0], minor=_CAPABILITY[1])
 
     def mem_get_info(self, device: Any = None) -> tuple[int, int]:
-        self.synchronize(device)
-        info = self._info(device)
-        return info.memory_limit_bytes - info.memory_used_bytes, info.memory_limit_bytes
+        return backend.mem_get_info(self._place(device))
 
     def memory_allocated(self, device: Any = None) -> int:
         return backend.memory_allocated(self._place(device))
@@ -110,17 +96,12 @@ class Cuda:
     memory_reserved = memory_allocated
 
     def max_memory_allocated(self, device: Any = None) -> int:
-        warnings.warn(
-            "the server keeps no peak of memory, so this is what is in use now", stacklevel=sites.stacklevel()
-        )
-        return self.memory_allocated(device)
+        return backend.max_memory_allocated(self._place(device))
 
     max_memory_reserved = max_memory_allocated
 
-    def empty_cache(self, *_: Any) -> None:
-        """The server looks after its memory."""
-
-    init = ipc_collect = reset_peak_memory_stats = reset_max_memory_allocated = empty_cache
+    empty_cache = init = ipc_collect = staticmethod(backend.empty_cache)
+    reset_peak_memory_stats = reset_max_memory_allocated = empty_cache
 
     def manual_seed(self, seed: int) -> None:
         backend.manual_seed_all(seed)

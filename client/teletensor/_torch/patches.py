@@ -1,5 +1,6 @@
 """Where PyTorch does not go through its dispatcher, and would crash on storage that holds no bytes, or read it."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import torch
 
 from teletensor._core import session
-from teletensor._torch import devices, private, storage
+from teletensor._torch import backend, devices, private, storage
 from teletensor._torch.lowering import recipe
 from teletensor._torch.private import NAME, aten, patch
 
@@ -70,7 +71,21 @@ def _follow_current_session() -> None:
             patch(owner, name, _resolving)
 
 
+_ACCELERATOR: dict[str, Callable[..., Any]] = {
+    "synchronize": backend.synchronize,
+    "get_memory_info": backend.mem_get_info,
+    **dict.fromkeys(("memory_allocated", "memory_reserved"), backend.memory_allocated),
+    **dict.fromkeys(("max_memory_allocated", "max_memory_reserved"), backend.max_memory_allocated),
+    **dict.fromkeys(("empty_cache", "reset_peak_memory_stats", "reset_accumulated_memory_stats"), backend.empty_cache),
+}
+"""`torch.accelerator` now means this device, but would ask an allocator and a stream that only C++ can supply."""
+
+
 def apply_all() -> None:
+    # Hugging Face would look for compiled kernels for a model's device, and refuse a device that it does not know.
+    os.environ.setdefault("USE_HUB_KERNELS", "0")
+    for module in (torch.accelerator, torch.accelerator.memory):
+        vars(module).update({name: function for name, function in _ACCELERATOR.items() if hasattr(module, name)})
     private.patch_storage(_new_storage, _write_file, _set_from_file)
     private.patch_printing(_text)
     session.on_connect.append(_follow_current_session)

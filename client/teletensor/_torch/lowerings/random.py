@@ -40,7 +40,8 @@ def _with_own_generator(op: Overload) -> Callable[..., Any]:
 
 for _op in private.overloads():
     _takes_one = any(a.name == "generator" and a.kwarg_only for a in private.schema(_op).arguments)
-    if _takes_one and private.has_kernel(_op, "CPU") and not any(a.is_out for a in private.schema(_op).arguments):
+    _is_primitive = private.has_kernel(_op, "CPU") or _op is aten.randperm.generator
+    if _takes_one and _is_primitive and not any(a.is_out for a in private.schema(_op).arguments):
         recipe(_op)(_with_own_generator(_op))
 
 
@@ -90,7 +91,7 @@ def random_(x: Tensor, *bounds: int | None) -> None:
     x[...] = random.integers(low or 0, high, x.shape, device=x.device)
 
 
-@lowering(aten.randperm.default)
+@lowering(aten.randperm.default, aten.randperm.generator)
 def randperm(n: int, *, dtype: DType | None, device: Device) -> Tensor:
     return xp.asarray(random.permutation(n, device=device), dtype)
 
