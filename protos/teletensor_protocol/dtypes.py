@@ -1,6 +1,7 @@
 """The fifteen dtypes, their numbers on the wire, and how they promote."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -36,6 +37,7 @@ _BY_NAME = {dtype.name: dtype for dtype in ALL}
 _CANONICAL = {dtype: dtype for dtype in ALL}
 _TO_WIRE = {dtype: DataType.Value(dtype.name.upper()) for dtype in ALL}
 _FROM_WIRE = {number: dtype for dtype, number in _TO_WIRE.items()}
+_WIDENED = dict.fromkeys(HALVES, FLOAT32)
 _KIND_ORDER = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 
 
@@ -73,7 +75,11 @@ def is_inexact(dtype: DType) -> bool:
 
 def promote(strong: Iterable[DType], weak: Iterable[DType] = ()) -> DType:
     """NumPy's promotion. A weak dtype, that of a Python number, counts only if it is of a higher kind."""
-    dtypes, weak = set(strong), set(weak)
+    return _promote(frozenset(strong), frozenset(weak))
+
+
+@lru_cache(maxsize=1024)
+def _promote(dtypes: frozenset[DType], weak: frozenset[DType]) -> DType:
     if not dtypes:
         return promote(INT64 if dtype == UINT64 and len(weak) > 1 else dtype for dtype in weak)
     result = canonical(np.result_type(*(FLOAT16 if dtype == BFLOAT16 else dtype for dtype in dtypes)))
@@ -82,7 +88,7 @@ def promote(strong: Iterable[DType], weak: Iterable[DType] = ()) -> DType:
     highest = max(weak, key=lambda dtype: (_KIND_ORDER[kind(dtype)], dtype == INT64), default=result)
     if _KIND_ORDER[kind(highest)] <= _KIND_ORDER[kind(result)]:
         return result
-    return to_complex(result) if kind(result) == "f" else highest
+    return to_complex(result) if kind(result) == "f" else canonical(highest)
 
 
 def can_cast_same_kind(source: DType, target: DType) -> bool:
@@ -105,4 +111,4 @@ def to_real(dtype: DType) -> DType:
 
 def widened(dtype: DType) -> DType:
     """The dtype to compute in: float16 and bfloat16 accumulate in float32."""
-    return FLOAT32 if dtype in HALVES else dtype
+    return _WIDENED.get(dtype, dtype)

@@ -66,6 +66,8 @@ class Op:
 
     def canonical(self, attrs: Mapping[str, Any]) -> dict[str, Any]:
         """All the attributes in their declared order, with defaults filled in."""
+        if not (attrs or self.attributes):
+            return {}
         try:
             if not attrs.keys() <= self.attributes.keys():
                 unknown = min(attrs.keys() - self.attributes.keys())
@@ -80,7 +82,8 @@ class Op:
 
     def changed(self, specs: Sequence[Spec | None], attrs: Mapping[str, Any], out: Spec | None = None) -> list[int]:
         """The positions of the operands that a call changes in place. `out` follows the others."""
-        return [i for i in self.writes if specs[i] is not None] + [len(specs)] * (out is not None)
+        written = [i for i in self.writes if specs[i] is not None] if self.writes else []
+        return written if out is None else [*written, len(specs)]
 
     def pad(self, operands: Sequence[Any]) -> list[Any]:
         """The operands, with None for trailing ones that were left out."""
@@ -113,10 +116,12 @@ class Op:
             names = ", ".join(operand.name for operand in self.operands) or "none"
             raise InvalidArgument(f"its operands are {names}, but {len(specs)} came")
         for position, spec in enumerate(specs):
+            if spec is not None and position not in changed:
+                continue
             operand = self.operands[min(position, len(self.operands) - 1)]
             if spec is None and not operand.optional:
                 raise InvalidType(f"the operand {operand.name} is required")
-            if spec is not None and position in changed:
+            if spec is not None:
                 _check_writable(spec, operand.name)
 
 
@@ -128,13 +133,28 @@ def _check_writable(spec: Spec, name: str) -> None:
 
 
 def _check_plan(plan: Plan, specs: Sequence[Spec | None], supported: Collection[DType]) -> None:
-    viewed = [view.operand for view in plan.views] + [0] * (plan.narrow is not None or plan.edits_copy)
-    if any((spec := specs[operand]) is None or spec.number for operand in viewed):
+    for view in plan.views:
+        _check_viewable(specs[view.operand])
+    if plan.narrow is not None or plan.edits_copy:
+        _check_viewable(specs[0])
+    for result in plan.results:
+        if result.dtype not in supported:
+            raise _unsupported(result.dtype)
+    for position, spec in enumerate(specs):
+        if spec is not None:
+            cast = plan.cast(position)
+            dtype = spec.dtype if cast is None else cast
+            if isinstance(dtype, np.dtype) and dtype not in supported:
+                raise _unsupported(dtype)
+
+
+def _check_viewable(spec: Spec | None) -> None:
+    if spec is None or spec.number:
         raise InvalidType("expected a tensor, not a number")
-    loaded = {spec.dtype if plan.cast(i) is None else plan.cast(i) for i, spec in enumerate(specs) if spec}
-    for dtype in (*(result.dtype for result in plan.results), *loaded):
-        if isinstance(dtype, np.dtype) and dtype not in supported:
-            raise InvalidType(f"this device cannot compute in {dtype}")
+
+
+def _unsupported(dtype: DType) -> Error:
+    return InvalidType(f"this device cannot compute in {dtype}")
 
 
 def _check_out(plan: Plan, out: Spec) -> None:

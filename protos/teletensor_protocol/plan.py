@@ -1,9 +1,11 @@
 """What an op's rule works out from the specs of its operands."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from enum import Enum
+from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from teletensor_protocol.dtypes import DType
 from teletensor_protocol.errors import OutOfRange
@@ -45,15 +47,14 @@ class View(NamedTuple):
     operand: int = 0
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     """The results of a call, and how the server is to get them."""
 
     results: tuple[Spec, ...] = ()
     """Empty for an op that only writes in place."""
     casts: tuple[Cast, ...] | DType = ()
     """One for each of the first operands, or one dtype for all."""
-    attrs: Mapping[str, Any] = field(default_factory=dict)
+    attrs: Mapping[str, Any] = MappingProxyType({})
     """Settings that the rule has worked out for the kernel. They add to, or replace, the op's attributes."""
     views: tuple[View, ...] = ()
     """If there are any, they are the results, and no kernel runs."""
@@ -69,13 +70,13 @@ class Plan:
     @staticmethod
     def new(shape: Iterable[int], dtype: DType, casts: Sequence[Cast] | DType = (), /, **attrs: Any) -> "Plan":
         """One fresh result."""
-        return Plan((Spec.new(shape, dtype),), tuple(casts) if isinstance(casts, Sequence) else casts, attrs)
+        return Plan((Spec.new(shape, dtype),), casts if isinstance(casts, np.dtype) else tuple(casts), attrs)
 
     @staticmethod
     def of_views(*views: View | Spec) -> "Plan":
         """Results that share storage with an operand: the first, from its start, for a bare spec."""
-        whole = tuple(view if isinstance(view, View) else View(view) for view in views)
-        return Plan(tuple(view.spec for view in whole), views=whole)
+        whole = tuple([view if isinstance(view, View) else View(view) for view in views])
+        return Plan(tuple([view.spec for view in whole]), views=whole)
 
     def cast(self, operand: int) -> Cast:
         if not isinstance(self.casts, tuple):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -40,8 +41,8 @@ class Spec(NamedTuple):
     def view(self, shape: Iterable[int], strides: Iterable[int], *, readonly: bool = False) -> "Spec":
         """Another layout over the same storage."""
         shape = check_shape(shape)
-        dense = row_major(shape)
-        steps = tuple(d if n == 1 or 0 in shape else s for n, s, d in zip(shape, strides, dense, strict=True))
+        dense, empty = row_major(shape), 0 in shape
+        steps = tuple([d if n == 1 or empty else s for n, s, d in zip(shape, strides, dense, strict=True)])
         return Spec(shape, self.dtype, steps, self.readonly or readonly)
 
     @property
@@ -54,7 +55,7 @@ class Spec(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
+        return math.prod(self.shape) * self.dtype.itemsize
 
     @property
     def kind(self) -> str:
@@ -99,15 +100,20 @@ def check_shape(lengths: Iterable[int]) -> Shape:
     shape = tuple(lengths)
     if len(shape) > MAX_RANK:
         raise LimitExceeded(f"{len(shape)} axes are more than the limit of {MAX_RANK}")
-    if min(shape, default=0) < 0:
+    if shape and min(shape) < 0:
         raise InvalidArgument(f"shape {shape} has a negative length")
     # Empty axes count as one, or the strides of the others could overflow.
-    if math.prod(length or 1 for length in shape) > MAX_ELEMENTS:
+    if (math.prod(shape) or math.prod(filter(None, shape))) > MAX_ELEMENTS:
         raise LimitExceeded(f"shape {shape} has more elements than the limit of {MAX_ELEMENTS:,}")
     return shape
 
 
 def row_major(shape: Shape) -> Shape:
+    return _row_major(*shape)
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _row_major(*shape: int) -> Shape:
     strides, step = [], 1
     for length in reversed(shape):
         strides.append(step)
@@ -116,6 +122,8 @@ def row_major(shape: Shape) -> Shape:
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
+    if shapes and shapes.count(shapes[0]) == len(shapes):
+        return tuple(shapes[0])
     result = [1] * max(map(len, shapes), default=0)
     for shape in shapes:
         for axis, length in enumerate(shape, len(result) - len(shape)):
@@ -174,7 +182,7 @@ def normalize_axes(axes: Sequence[int] | None, ndim: int) -> Shape:
     """The axes counted from zero, in the order given. None means all of them."""
     if axes is None:
         return tuple(range(ndim))
-    result = tuple(normalize_axis(axis, ndim) for axis in axes)
+    result = tuple([normalize_axis(axis, ndim) for axis in axes])
     if len(set(result)) < len(result):
         raise InvalidArgument(f"axes {quote(tuple(axes))} repeat an axis")
     return result

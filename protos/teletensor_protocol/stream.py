@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from functools import lru_cache
 
 from teletensor_protocol import dtypes
 from teletensor_protocol.errors import InvalidArgument
@@ -16,12 +17,13 @@ WORD = struct.Struct("<q")
 COMMAND_HEAD = struct.Struct("<qQ")
 COMPLEX = struct.Struct("<dd")
 
+_SHORT_LAYOUT_BYTES = 128
 _NUMBER_CODES = {"b": "q", "i": "q", "u": "Q", "f": "d", "c": f"{COMPLEX.size}s"}
 
 
 def call_format(results: int, operands: Sequence[Spec | None]) -> struct.Struct:
     """The words of a call: its id, its site, the results' ids and the operands."""
-    codes = "".join(_NUMBER_CODES[spec.kind] if spec and spec.number else "q" for spec in operands)
+    codes = "".join([_NUMBER_CODES[spec.kind] if spec and spec.number else "q" for spec in operands])
     return struct.Struct(f"<qQ{results}q{codes}")
 
 
@@ -50,13 +52,23 @@ def encode_layout(spec: Spec | None) -> Layout:
 
 def decode_layout(layout: Layout) -> Spec | None:
     """The spec that a client claims. Each call checks its tensors against the claim."""
+    code = layout.SerializeToString()
+    return _decode_short_layout(code) if len(code) <= _SHORT_LAYOUT_BYTES else _decode_layout(layout)
+
+
+@lru_cache(maxsize=1024)
+def _decode_short_layout(code: bytes) -> Spec | None:
+    return _decode_layout(Layout.FromString(code))
+
+
+def _decode_layout(layout: Layout) -> Spec | None:
     if layout.absent:
         return None
-    shape = check_shape(layout.shape)
+    shape = check_shape(layout.shape[:])
     if len(layout.stride) != len(shape) or (shape and (layout.number or layout.weak)):
         raise InvalidArgument(f"a declared layout of shape {shape} is malformed")
     dtype = dtypes.from_wire(layout.data_type)
-    return Spec(shape, dtype, tuple(layout.stride), layout.readonly, layout.weak, layout.number)
+    return Spec(shape, dtype, tuple(layout.stride[:]), layout.readonly, layout.weak, layout.number)
 
 
 def declared_weight(results: int, operands: int) -> int:

@@ -157,11 +157,18 @@ def word_of(operand: Any) -> Any:
 
 def _is_free(operands: Sequence[Any], out: Tensor | None, device: DeviceLike) -> bool:
     """Whether the call's device is not fixed by its tensors alone, and so must be spelled out in its key."""
-    return device is not None or not any(type(operand) is Tensor for operand in (*operands, out))
+    return device is not None or Tensor not in map(type, (*operands, out))
 
 
 def _device_of(op: Op, operands: Sequence[Any], device: DeviceLike) -> Device:
     tensors = [operand for operand in operands if type(operand) is Tensor]
+    if tensors and device is None:
+        first: Device = tensors[0]._handle.kind.device
+        for tensor in tensors:
+            if tensor._handle.kind.device is not first:
+                break
+        else:
+            return first
     # A recorded function's numbers go wherever they are needed.
     devices = list({x.device: None for x in [x for x in tensors if not x._handle.kind.spec.weak] or tensors[:1]})
     if device is not None or not devices:

@@ -1,7 +1,7 @@
 """Signatures: all of a call but its data. Each is checked and declared once, then kept in a bounded cache."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from itertools import zip_longest
 from typing import Any
 
@@ -62,16 +62,9 @@ class Signature(Routine):
         viewed = [0] if plan.donates else [view.operand for view in plan.views]
         self.waits = plan.dynamic or op.waits
         self.weight = stream.declared_weight(len(kinds), len(specs))
-        declaration = pb.Signature(
-            op=op.name,
-            attrs={name: codec.encode_scalar(value) for name, value in attrs.items()},
-            operands=map(stream.encode_layout, specs),
-            out=None if out is None else stream.encode_layout(out),
-            device=device.name,
-            results=len(kinds),
-        )
-        operands = specs if out is None else [*specs, out]
-        super().__init__(device._link, pb.Command(declare=declaration), operands, kinds, writes, viewed)
+        command = pb.Command()
+        command.declare.MergeFromString(_encoded(op, specs, attrs, device, out, len(kinds)))
+        super().__init__(device._link, command, specs if out is None else [*specs, out], kinds, writes, viewed)
 
     def check_numbers(self, words: Sequence[Any]) -> None:
         """Refuse on the calling line an integer that the server would refuse later."""
@@ -83,12 +76,43 @@ class Signature(Routine):
             raise self.op.blame(error) from None
 
 
+def _encoded(
+    op: Op, specs: Sequence[Spec | None], attrs: Mapping[str, Any], device: Device, out: Spec | None, results: int
+) -> bytes:
+    """A `pb.Signature` in parts, most of which it shares with others. Protobuf reads joined messages as one."""
+    parts = [_encoded_head(op.name, device.name, results), *map(_encoded_operand, specs)]
+    for name, value in attrs.items():
+        # Zeros may be equal and yet differ in sign.
+        encode = _encoded_attribute.__wrapped__ if type(value) is float else _encoded_attribute
+        parts.append(encode(name, value))
+    if out is not None:
+        parts.append(pb.Signature(out=stream.encode_layout(out)).SerializeToString())
+    return b"".join(parts)
+
+
+@lru_cache(maxsize=1024)
+def _encoded_head(op: str, device: str, results: int) -> bytes:
+    return pb.Signature(op=op, device=device, results=results).SerializeToString()
+
+
+@lru_cache(maxsize=1024)
+def _encoded_operand(spec: Spec | None) -> bytes:
+    return pb.Signature(operands=[stream.encode_layout(spec)]).SerializeToString()
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _encoded_attribute(name: str, value: object) -> bytes:
+    return pb.Signature(attrs={name: codec.encode_scalar(value)}).SerializeToString()
+
+
 def _overflow(dtype: object, number: int) -> None:
     raise Overflow(f"the number {number} does not fit {dtype}")
 
 
 def _ranges(plan: Plan, specs: Sequence[Spec | None]) -> list[tuple[int, int, int, Callable[[int], object]]]:
     numbers = {i: spec for i, spec in enumerate(specs) if spec and spec.number and spec.kind in "iu"}
+    if not numbers:
+        return []
     views = [*plan.views, plan.narrow] if plan.narrow else plan.views
     terms = [term for view in views for term in view.terms if term.operand in numbers]
     ranges: list[tuple[int, int, int, Callable[[int], object]]] = [

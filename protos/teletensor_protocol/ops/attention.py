@@ -1,7 +1,5 @@
 """Scaled dot-product attention. Kernels get `scale` as a number, and `scores`: the shape of the weights."""
 
-from dataclasses import replace
-
 from teletensor_protocol.attributes import Bool, Float
 from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.op import Op
@@ -58,7 +56,7 @@ def _attention(
     batch = broadcast_shapes(weights.attrs["scores"][:-2], _batch(value, query, enable_gqa))
     dtype = float_type(query, key, value)
     casts = [dtype] * 3 + [None if weights.cast(2) is None else dtype]
-    return replace(Plan.new((*batch, query.shape[-2], value.shape[-1]), dtype, casts), attrs=weights.attrs)
+    return Plan.new((*batch, query.shape[-2], value.shape[-1]), dtype, casts)._replace(attrs=weights.attrs)
 
 
 ATTENTION = Op(

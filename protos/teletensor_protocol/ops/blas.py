@@ -1,7 +1,6 @@
 """SINGA's BLAS-style updates and averaged norms. An absent `alpha` is 1, and so is `beta` but for `gemm`'s 0."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 from teletensor_protocol import dtypes
@@ -51,7 +50,7 @@ def _gemm(a: Spec, b: Spec, c: Spec | None, alpha: Spec | None, beta: Spec | Non
 
 def _ignoring_beta(plan: Plan, position: int) -> Plan:
     """With a new result, `beta` weighs nothing, and so need not fit its dtype."""
-    return replace(plan, casts=(plan.cast(0),) * position) if plan.results else plan
+    return plan._replace(casts=(plan.cast(0),) * position) if plan.results else plan
 
 
 def _along(
@@ -64,7 +63,7 @@ def _along(
     if v.shape not in (shape, (m.shape[axis],)):
         raise InvalidArgument(f"v must have shape {(m.shape[axis],)} for m of shape {m.shape}, not {v.shape}")
     plan = _update(shape, compute(result_type(v, m, alpha, beta)), m, "m", alpha=alpha, beta=beta)
-    return replace(plan, attrs={"shape": shape})
+    return plan._replace(attrs={"shape": shape})
 
 
 def _norm(x: Spec) -> Plan:

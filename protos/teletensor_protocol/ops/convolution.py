@@ -5,7 +5,6 @@ The private ops also take volumes, which have a third axis of places.
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -185,7 +184,7 @@ def _of_batches(rule: Callable[..., Plan]) -> Callable[..., Plan]:
             raise InvalidArgument(f"expected a batch of images or of volumes, not shape {first.shape}")
         found = rule(first, *rest, rank=first.ndim - 2, **attrs)
         (batch, channels, *places), dtype = found.results[0][:2]
-        return replace(found, results=(Spec.new((batch, *places, channels), dtype),)) if channels_last else found
+        return found._replace(results=(Spec.new((batch, *places, channels), dtype),)) if channels_last else found
 
     return plan
 

@@ -1,7 +1,5 @@
 """MegEngine's element-wise modes: those that are ops of their own, and `elemwise`, which picks one by name."""
 
-from dataclasses import replace
-
 from teletensor_protocol.attributes import Choice
 from teletensor_protocol.dtypes import DType
 from teletensor_protocol.errors import InvalidArgument, InvalidType
@@ -105,7 +103,7 @@ def op_of_mode(mode: str, inputs: int) -> Op:
 
 def _elemwise(*inputs: Spec, mode: str) -> Plan:
     op = op_of_mode(mode, len(inputs))
-    return replace(op.rule(*inputs), attrs={"computed_as": op})
+    return op.rule(*inputs)._replace(attrs={"computed_as": op})
 
 
 ELEMWISE = Op("elemwise", _elemwise, "*inputs", mode=Choice(*MODES))

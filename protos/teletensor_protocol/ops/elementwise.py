@@ -22,8 +22,8 @@ def _comparison(x1: Spec, x2: Spec) -> Plan:
         casts: list[Cast] = [dtypes.UINT8 if x.dtype == BOOL else None for x in (x1, x2)]
         if x1.number or x2.number:
             casts[x2.number] = Pass.AS_NUMBER
-        return broadcast_plan((x1, x2), Plan.new((), BOOL, casts))
-    return broadcast_plan((x1, x2), Plan.new((), BOOL, result_type(x1, x2)))
+        return broadcast_plan((x1, x2), BOOL, tuple(casts))
+    return broadcast_plan((x1, x2), BOOL, result_type(x1, x2))
 
 
 def _ordering(x1: Spec, x2: Spec) -> Plan:
@@ -33,7 +33,7 @@ def _ordering(x1: Spec, x2: Spec) -> Plan:
 
 def _where(condition: Spec, x1: Spec, x2: Spec) -> Plan:
     dtype = result_type(x1, x2)
-    return broadcast_plan((condition, x1, x2), Plan.new((), dtype, (BOOL, dtype, dtype)))
+    return broadcast_plan((condition, x1, x2), dtype, (BOOL, dtype, dtype))
 
 
 _any = elementwise()

@@ -1,7 +1,6 @@
 """Reading, setting and adding at an index."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from teletensor_protocol import dtypes
 from teletensor_protocol.attributes import Text
@@ -24,7 +23,7 @@ def _getitem(x: Spec, *indices: Spec, index: str) -> Plan:
     if not selection.arrays and not selection.is_element:
         return Plan.of_views(selection.view)
     result = Spec.new(selection.shape, x.dtype)
-    return replace(_plan(selection, [None], indices), results=(result,), dynamic=selection.masked)
+    return _plan(selection, [None], indices)._replace(results=(result,), dynamic=selection.masked)
 
 
 def _setitem(x: Spec, value: Spec, *indices: Spec, index: str) -> Plan:
@@ -41,7 +40,7 @@ def _setitem(x: Spec, value: Spec, *indices: Spec, index: str) -> Plan:
 
 def _set_subtensor(x: Spec, value: Spec, *indices: Spec, index: str) -> Plan:
     copy = Spec.new(x.shape, x.dtype)
-    return replace(_setitem(copy, value, *indices, index=index), results=(copy,), edits_copy=True)
+    return _setitem(copy, value, *indices, index=index)._replace(results=(copy,), edits_copy=True)
 
 
 def _check_addable(x: Spec, value: Spec) -> None:
@@ -61,7 +60,7 @@ def _accumulate(x: Spec, value: Spec, *indices: Spec, index: str) -> Plan:
 
 def _add_at(x: Spec, value: Spec, *indices: Spec, index: str) -> Plan:
     """`incr_subtensor` without the copy, for the gradient tape's accumulators."""
-    return replace(_accumulate(x, value, *indices, index=index), results=(x,), donates=True)
+    return _accumulate(x, value, *indices, index=index)._replace(results=(x,), donates=True)
 
 
 ACCUMULATE = Op("_accumulate", _accumulate, "x! value *indices", index=Text())

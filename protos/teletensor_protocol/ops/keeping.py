@@ -1,7 +1,6 @@
 """Private ops that a function issues in place of its own op, for the sake of gradients."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from teletensor_protocol.errors import Error
@@ -32,7 +31,7 @@ class Keeping(StandIn):
         def rule(*specs: Spec | None, **attrs: Any) -> Plan:
             plan = op.rule(*specs, **attrs)
             kept = [by_product(plan, *specs) for by_product in by_products]
-            return replace(plan, results=(*plan.results, *kept), attrs={**plan.attrs, "keep": True})
+            return plan._replace(results=(*plan.results, *kept), attrs={**plan.attrs, "keep": True})
 
         operands = " ".join(o.name + "!" * o.written + "?" * o.optional for o in op.operands)
         super().__init__(op, f"_{op.name}_keeping", rule, operands, **op.attributes)

@@ -1,7 +1,6 @@
 """Ops that rearrange elements. Most are views, which the rule works out and no kernel runs for."""
 
 import math
-from dataclasses import replace
 
 from teletensor_protocol.attributes import Bool, Int, Ints
 from teletensor_protocol.errors import InvalidArgument, LimitExceeded, quote
@@ -165,7 +164,7 @@ def _repeat(x: Spec, repeats: Spec, *, axis: int | None, size: int | None) -> Pl
     if repeats.shape not in ((), (1,), (layout[axis],)):
         raise InvalidArgument(f"expected one count or {layout[axis]} of them, not shape {repeats.shape}")
     plan = Plan.new((*layout[:axis], size or 0, *layout[axis + 1 :]), x.dtype, axis=axis, layout=layout)
-    return replace(plan, dynamic=size is None)
+    return plan._replace(dynamic=size is None)
 
 
 BROADCAST_ARRAYS = Op("broadcast_arrays", _broadcast_arrays, "*arrays")

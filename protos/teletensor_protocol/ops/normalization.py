@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from teletensor_protocol import dtypes
@@ -149,13 +148,13 @@ def _row_norm(x: Spec, weight: Spec | None, bias: Spec | None, *, normalized_sha
     """Layer norm as PyTorch has it: with any `eps`, and with each row's mean and scale, which broadcast to `x`."""
     plan, rank = _over_rows(x, weight, bias, normalized_shape), len(normalized_shape)
     statistic = Spec.new((*x.shape[:-rank], *[1] * rank), dtypes.widened(plan.results[0].dtype))
-    return replace(plan, results=(*plan.results, statistic, statistic))
+    return plan._replace(results=(*plan.results, statistic, statistic))
 
 
 def _rms_norm(x: Spec, weight: Spec | None, *, normalized_shape: Shape, eps: float) -> Plan:
     """The result, and the scale of each row."""
     plan = _row_norm(x, weight, None, normalized_shape=normalized_shape, eps=eps)
-    return replace(plan, results=plan.results[:2])
+    return plan._replace(results=plan.results[:2])
 
 
 def _rms_norm_gradient(g: Spec, x: Spec, weight: Spec | None, scale: Spec, *, normalized_shape: Shape) -> Plan:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -109,7 +108,7 @@ def _rnn_gradient(x: Spec, weights: Spec, h0: Spec | None, c0: Spec | None, *res
     for spec, shape in zip(rest, (*forward.attrs["net"].by_products, y.shape, state.shape, state.shape), strict=True):
         require_shape(spec, shape, "each by-product and gradient")
     results = Spec.new(x.shape, y.dtype), Spec.new(weights.shape, y.dtype), state, state
-    return replace(forward, results=results, casts=dtypes.widened(y.dtype))
+    return forward._replace(results=results, casts=dtypes.widened(y.dtype))
 
 
 def _check_lengths(lengths: Spec, net: Net) -> None:
@@ -123,7 +122,7 @@ def _ragged(rule: Callable[..., Plan]) -> Callable[..., Plan]:
     def plan(lengths: Spec, *operands: Spec | None, **attrs: Any) -> Plan:
         found = rule(*operands, **attrs)
         _check_lengths(lengths, found.attrs["net"])
-        return replace(found, casts=(dtypes.INT64, *[found.cast(0)] * len(operands)))
+        return found._replace(casts=(dtypes.INT64, *[found.cast(0)] * len(operands)))
 
     return plan
 

@@ -1,12 +1,11 @@
 """Parts of rules that several families share."""
 
 from collections.abc import Callable, Collection
-from dataclasses import replace
 
 from teletensor_protocol import dtypes
 from teletensor_protocol.dtypes import DType
 from teletensor_protocol.errors import InvalidType
-from teletensor_protocol.plan import Plan
+from teletensor_protocol.plan import Cast, Plan
 from teletensor_protocol.spec import Shape, Spec, broadcast_shapes, normalize_axes
 
 _KIND_NAMES = {"b": "bool", "i": "integer", "u": "integer", "f": "float", "c": "complex"}
@@ -14,8 +13,12 @@ _KIND_NAMES = {"b": "bool", "i": "integer", "u": "integer", "f": "float", "c": "
 
 def result_type(*specs: Spec | None) -> DType:
     """The dtype that the operands promote to."""
-    present = [spec for spec in specs if spec is not None]
-    return dtypes.promote((s.dtype for s in present if not s.weak), (s.dtype for s in present if s.weak))
+    strong: list[DType] = []
+    weak: list[DType] = []
+    for spec in specs:
+        if spec is not None:
+            (weak if spec.weak else strong).append(spec.dtype)
+    return dtypes.promote(strong, weak)
 
 
 def require_kind(dtype: DType, kinds: str, what: str = "operands") -> DType:
@@ -52,18 +55,19 @@ def elementwise(
 
     def rule(*specs: Spec | None, **_: object) -> Plan:
         dtype = compute(require_kind(result_type(*specs), kinds))
-        return broadcast_plan(specs, Plan.new((), result(dtype), dtype))
+        return broadcast_plan(specs, result(dtype), dtype)
 
     return rule
 
 
-def broadcast_plan(specs: Collection[Spec | None], plan: Plan) -> Plan:
-    """Give the one result of `plan` the operands' common shape."""
+def broadcast_plan(specs: Collection[Spec | None], dtype: DType, casts: tuple[Cast, ...] | DType) -> Plan:
+    """One fresh result, of the operands' common shape."""
     present = [spec for spec in specs if spec is not None]
-    result = Spec.new(broadcast_shapes(*(spec.shape for spec in present)), plan.results[0].dtype)
+    result = Spec.new(broadcast_shapes(*[spec.shape for spec in present]), dtype)
     # Arithmetic on the number arguments of a recorded function gives numbers, as it does in Python.
-    weak = all(spec.weak for spec in present) and not all(spec.number for spec in present)
-    return replace(plan, results=(result._replace(weak=weak),))
+    if not result.shape and all(spec.weak for spec in present) and not all(spec.number for spec in present):
+        result = result._replace(weak=True)
+    return Plan((result,), casts)
 
 
 def reduced_axes(axis: Shape | None, ndim: int) -> Shape:

@@ -1,7 +1,6 @@
 """Reductions as other frameworks offer them. Their kernels get `axis` as a tuple, counted from zero."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
 from teletensor_protocol.attributes import Bool, Choice, Ints
 from teletensor_protocol.dtypes import DType
@@ -20,13 +19,13 @@ def _reduce(x: Spec, *, mode: str, axis: Shape | None, keepdims: bool, supported
         plan = MODES[mode].rule(x, axis=axis, keepdims=keepdims)
     else:
         plan = reduction(x, axis, keepdims, accumulator(x.dtype, supported))
-    return replace(plan, attrs={**plan.attrs, "computed_as": MODES[mode]}) if mode in MODES else plan
+    return plan._replace(attrs={**plan.attrs, "computed_as": MODES[mode]}) if mode in MODES else plan
 
 
 def _moments(x: Spec, *, axis: Shape | None, keepdims: bool) -> Plan:
     dtype = inexact_or_float64(require_kind(x.dtype, "biuf"))
     plan = reduction(x, axis, keepdims, dtype, dtype)
-    return replace(plan, results=plan.results * 2)
+    return plan._replace(results=plan.results * 2)
 
 
 MOMENTS = Op("moments", _moments, axis=Ints(None), keepdims=Bool(False))

@@ -11,7 +11,7 @@ one that is written. A kernel that writes in place must check all that can fail 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeAlias, TypeVar
 
 from teletensor_protocol.op import Op
@@ -41,7 +41,7 @@ class Kernel:
             return primitive
         return partial(self.function, engine.xp, **named_by(self.function, settings))
 
-    @property
+    @cached_property
     def wants_scope(self) -> bool:
         return not isinstance(self.function, str) and bool(named_by(self.function, {"scope": None}))
 
@@ -106,5 +106,8 @@ def on_failure(*ops: Op) -> Callable[[_Function], _Function]:
 def find(op: Op, library: str, specs: Sequence[Spec | None], settings: Mapping[str, Any]) -> Kernel | None:
     """The most particular kernel that takes the call. A rule may hand it to another op's, as `computed_as`."""
     name, kind = settings.get("computed_as", op).name, settings["result"] and settings["result"].kind
-    choices = (_KERNELS.get((name, engine, result)) for engine in (library, None) for result in (kind, None))
-    return next((found for found in choices if found and found.when(*specs, **named_by(found.when, settings))), None)
+    for key in ((name, library, kind), (name, library, None), (name, None, kind), (name, None, None)):
+        found = _KERNELS.get(key)
+        if found and (found.when is Kernel.when or found.when(*specs, **named_by(found.when, settings))):
+            return found
+    return None

@@ -27,20 +27,24 @@ def scratch_bytes(
         cast = plan.cast(position)
         if spec is None or cast is Pass.AS_NUMBER:
             continue
-        converted = spec if cast is None else spec._replace(dtype=cast)
+        converted = spec if cast is None or cast is spec.dtype else spec._replace(dtype=cast)
         arrays[position] = wide = _widened(converted, kernel)
         if not spec.number:
             row_major = row_major and spec.is_row_major
-            total += converted.nbytes * (converted != spec) + wide.nbytes * (wide != converted)
+            if wide is not spec:
+                total += converted.nbytes * (converted != spec) + wide.nbytes * (wide != converted)
             total += reversed_bytes(engine, spec)
     for result in plan.results:
         results.append(wide := _widened(result, kernel))
         # The kernel's own result may be wider, or laid out like its operands, and is then copied.
-        total += wide.nbytes * (wide != result or not (row_major or takes_out))
+        if wide != result or not (row_major or takes_out):
+            total += wide.nbytes
     if isinstance(kernel.function, str):
         return total + allocated_by(getattr(engine.xp, kernel.function), *arrays)
     if callable(kernel.scratch):
         return total + kernel.scratch(*arrays, **named_by(kernel.scratch, {**settings, "xp": engine.xp}))
+    if not kernel.scratch:
+        return total
     return total + math.ceil(kernel.scratch * max((x.nbytes for x in (*arrays, *results) if x), default=0))
 
 
@@ -50,4 +54,5 @@ def reversed_bytes(engine: Engine, *specs: Spec | None) -> int:
 
 
 def _widened(spec: Spec, kernel: Kernel) -> Spec:
-    return spec._replace(dtype=dtypes.widened(spec.dtype)) if kernel.widen else spec
+    dtype = dtypes.widened(spec.dtype) if kernel.widen else spec.dtype
+    return spec if dtype is spec.dtype else spec._replace(dtype=dtype)

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import lru_cache, partial
 from operator import call
 from typing import Any
@@ -63,7 +62,7 @@ class Call:
         self.takes_out = (
             kernel.elementwise and engine.takes_out(self.function) and plan.results[0].dtype not in dtypes.HALVES
         )
-        fresh = replace(plan, results=()) if plan.donates else plan
+        fresh = plan._replace(results=()) if plan.donates else plan
         self._scratch = scratch_bytes(fresh, seen, kernel, settings, engine, takes_out=self.takes_out)
         targets = [0] if plan.edits_copy else [i for i in self.writes if i < len(specs)]
         self._scratch += reversed_bytes(engine, out, *(seen[i] for i in targets), specs[0] if plan.edits_copy else None)

@@ -32,6 +32,8 @@ class FusingCall(Call):
 
     def _swept_shape(self) -> Shape | None:
         plan, specs, (result,) = self.plan, self.specs[: len(self.loaders)], self.plan.results
+        if result.size < _MIN_ELEMENTS and not (specs and specs[0] and specs[0].size >= _MIN_ELEMENTS):
+            return None
         if any(plan.cast(i) is Pass.AS_NUMBER and spec and not spec.number for i, spec in enumerate(specs)):
             return None
         if self.kernel.elementwise:
