@@ -281,3 +281,14 @@ def test_the_accelerator_module_means_the_device(place, session):
     t += 1
     torch.accelerator.synchronize(place)
     assert session.stats().round_trips > trips
+
+
+def test_views_follow_a_storage_that_grows(place):
+    def grow(t):
+        first = t[1:]
+        second = t.resize_(6).fill_(1)[2:]
+        t.resize_(20).fill_(2)
+        first += 1
+        return t.tolist(), first.tolist(), second.tolist()
+
+    assert grow(torch.zeros(3, device=place)) == grow(torch.zeros(3))

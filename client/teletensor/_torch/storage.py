@@ -5,6 +5,7 @@ frees that with the last of PyTorch's views. Those are only shapes and strides, 
 uses one. Our view for each layout that was used lately is in the dict too.
 """
 
+import weakref
 from typing import Any, NamedTuple
 
 import torch
@@ -84,6 +85,15 @@ def remote(t: Any) -> Tensor:
     except (AttributeError, KeyError):
         x = _view(storage, Layout(*layout))
     return x
+
+
+def move(old: Any, grown: Any) -> None:
+    """PyTorch cannot be told that a storage has grown. So the views of `old`, and of what that grew from, follow."""
+    base = remote(grown)
+    earlier = [old, *(known for ref in getattr(old, "earlier", ()) if (known := ref()) is not None)]
+    for known in earlier:
+        known.views = {None: base}
+    grown.untyped_storage().earlier = list(map(weakref.ref, earlier))
 
 
 def is_allocated(t: torch.Tensor) -> bool:

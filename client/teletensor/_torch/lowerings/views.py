@@ -41,7 +41,6 @@ def empty(size: Sequence[int], *, memory_format: Any = None, **options: Any) -> 
 
 @recipe(aten.resize_.default)
 def resize_(t: torch.Tensor, size: Sequence[int], *, memory_format: Any = None) -> Any:
-    """If the storage must grow, other views of it keep the old one."""
     if t.shape == tuple(size) and memory_format is None:
         return t
     old, offset, stride = t.untyped_storage(), int(t.storage_offset()), _dense(size, memory_format)
@@ -51,6 +50,8 @@ def resize_(t: torch.Tensor, size: Sequence[int], *, memory_format: Any = None) 
     grown = t.new_empty(needed)
     if held and storage.is_allocated(t):
         grown[:held] = t.as_strided((held,), (1,), 0)
+    if held:
+        storage.move(old, grown)
     return private.set_storage(t, grown.untyped_storage(), offset, size, stride)
 
 
