@@ -6,7 +6,7 @@ import fnmatch
 
 import torch
 
-from tests.support.opinfo import running
+from tests.support.opinfo import gaps, running
 from tests.support.servers import Server
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -28,7 +28,7 @@ with Server(*(f"--device={device}" for device in devices), "--memory-limit=2GiB"
                     verdict, detail, waits = running.run(name, mode, session, options.samples)
                     counts[verdict] += 1
                     waiting += [name] * waits
-                    if verdict != running.PASSES:
+                    if verdict != gaps.PASSES:
                         print(f"{mode} {device} {name}: {verdict}: {' '.join(detail.split())}", flush=True)
             print(f"{mode} {device} waits in: {' '.join(waiting)}")
-            print(f"{mode} {device} of {len(chosen)}:", *(f"{counts[v]} {v};" for v in running.VERDICTS), flush=True)
+            print(f"{mode} {device} of {len(chosen)}:", *(f"{counts[v]} {v};" for v in gaps.VERDICTS), flush=True)

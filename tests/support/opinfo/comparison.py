@@ -143,3 +143,7 @@ UNINITIALISED = {"empty", "empty_like", "empty_permuted", "empty_strided", "new_
 
 CHANNEL_WISE = {f"nn.functional.{name}" for name in ("dropout2d", "dropout3d", "feature_alpha_dropout")}
 """These draw once for a whole channel."""
+
+SAVING_STATISTICS = {"_batch_norm_with_update", "_native_batch_norm_legit"}
+SAVING_STATISTICS |= {f"native_{kind}_norm" for kind in ("batch", "group", "layer")}
+"""For half precision the CPU rounds what these save for their gradients. We keep float32, as CUDA does."""

@@ -15,10 +15,10 @@ import teletensor as tt
 import teletensor.torch
 from tests.support.opinfo import comparison
 from tests.support.opinfo.comparison import Mismatch, expect
+from tests.support.opinfo.gaps import FALLS_BACK, PASSES, REFUSED, WRONG
 
 MODES = {name: getattr(torch, name) for name in ("float32", "int64", "bool", "bfloat16")} | {"gradients": torch.float32}
 ENTRIES = {entry.full_name: entry for entry in table.op_db}
-PASSES, FALLS_BACK, REFUSED, WRONG = VERDICTS = ("passes", "falls back", "refused", "WRONG")
 
 _KEEP_STRIDES = {"clone", "contiguous", "to", "where", "clamp", "lerp", "addcmul", "addcdiv"}
 _DRAWS = 24
@@ -94,6 +94,8 @@ class Call:
         if self.entry.name in comparison.UNINITIALISED:
             return [torch.zeros_like(results, device="cpu"), _steps(results) if results.numel() else []]
         results = _on_cpu(tuple(results) if isinstance(results, tuple) else results)
+        if self.entry.name in comparison.SAVING_STATISTICS:
+            return [results[0], *(x.to(results[0].dtype) if x.dtype == torch.float32 else x for x in results[1:])]
         if canonical := comparison.CANONICAL.get(self.entry.name):
             shapes = [torch.zeros_like(x) for x in tree_leaves(results)]
             return [*tree_leaves(canonical(self.args[0].cpu(), results, self.sample)), *shapes]
@@ -162,7 +164,8 @@ def _check(entry, sample, mode, session, scale):
     if not torch.equal(state, torch.get_rng_state()):
         comparison.same_distribution(*(_draws(entry, lambda at=at: evaluate(call(at))) for at in (place, "cpu")))
         return False
-    exact = functools.cache(lambda: _attempt(evaluate, call("cpu", double=True)))
+    double = functools.cache(lambda: call("cpu", double=True))
+    exact = functools.cache(lambda: _attempt(evaluate, double()))
     ours = call(place)
     if mode == "gradients":
         comparison.same_values(ours.gradients(), expected, exact)
@@ -174,7 +177,7 @@ def _check(entry, sample, mode, session, scale):
     comparison.same_values(ours.unique(results), expected, exact)
     if scale != 1:
         return waited
-    comparison.same_values(_on_cpu(ours.inputs), theirs.inputs)
+    comparison.same_values(_on_cpu(ours.inputs), theirs.inputs, lambda: exact() and double().inputs)
     like = (theirs := call("cpu")).run()
     _check_layouts(ours, results, theirs, like)
     if entry.inplace_variant and not sample.broadcasts_input and (expected := _attempt(call("cpu").in_place)):
