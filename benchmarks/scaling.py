@@ -1,4 +1,6 @@
-"""Teletensor against itself: ten times the ops, handles, bytes and slices, and a slow network."""
+"""Teletensor against itself: ten times the ops, handles, bytes and slices, new shapes, and a slow network."""
+
+import itertools
 
 import numpy as np
 import psutil
@@ -62,6 +64,30 @@ def _slices(device, repeats):
     return rows
 
 
+def _shapes(device, repeats):
+    """Attention over a cache. Every run of the growing one has a width of its own, so its shapes are all new."""
+    steps, ops_per_step, widths = 300, 6, itertools.count(17)
+    rng = np.random.default_rng(0)
+
+    def attend(width, length, grows):
+        query, row, rows = (rng.standard_normal((1, 4, n, width), np.float32) for n in (1, 1, length))
+        q, new, cache = map(tt.asarray, (query, row, rows))
+        for _ in range(steps):
+            keys = tt.concat([cache, new], axis=2)
+            out = tt.nn.softmax(q @ keys.mT * 0.25) @ keys
+            cache = keys if grows else cache
+        keys = np.concatenate([rows, row.repeat(steps if grows else 1, axis=2)], axis=2)
+        weights = np.exp(query @ keys.mT * 0.25)
+        check(out.numpy(), weights / weights.sum(-1, keepdims=True) @ keys, 1e-4)
+
+    runs = {
+        "fixed": lambda: attend(16, steps // 2, grows=False),
+        "growing": lambda: attend(next(widths), 1, grows=True),
+    }
+    with systems.teletensor(device):
+        return race("op, by shape of KV cache", runs, repeats, unit="µs", per=steps * ops_per_step)
+
+
 def _delay(device, repeats):
     rows = []
     for name, delay in [("loopback", 0.0), ("20 ms round trip", 0.01)]:
@@ -75,4 +101,5 @@ def run(device, repeats):
     yield from in_new_process(_bytes, device, repeats, "shared memory")
     yield from in_new_process(_bytes, device, repeats, "TCP", "--no-shared-memory")
     yield from in_new_process(_slices, device, repeats)
+    yield from in_new_process(_shapes, device, repeats)
     yield from in_new_process(_delay, device, repeats)

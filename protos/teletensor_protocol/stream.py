@@ -18,13 +18,16 @@ COMMAND_HEAD = struct.Struct("<qQ")
 COMPLEX = struct.Struct("<dd")
 
 _SHORT_LAYOUT_BYTES = 128
+_SHORT_CALL_CODES = 32
+_shared_struct = lru_cache(maxsize=1024)(struct.Struct)
 _NUMBER_CODES = {"b": "q", "i": "q", "u": "Q", "f": "d", "c": f"{COMPLEX.size}s"}
 
 
 def call_format(results: int, operands: Sequence[Spec | None]) -> struct.Struct:
     """The words of a call: its id, its site, the results' ids and the operands."""
     codes = "".join([_NUMBER_CODES[spec.kind] if spec and spec.number else "q" for spec in operands])
-    return struct.Struct(f"<qQ{results}q{codes}")
+    words = f"<qQ{results}q{codes}"
+    return _shared_struct(words) if len(codes) <= _SHORT_CALL_CODES else struct.Struct(words)
 
 
 def complex_numbers(operands: Sequence[Spec | None]) -> list[int]:

@@ -45,6 +45,15 @@ def test_the_charge_follows_what_the_server_keeps(small_server):
         assert small_server.used_bytes() == 0
 
 
+def test_a_signature_can_be_called_again_long_after_its_declaration_in_the_same_batch(small_server):
+    ids = range(1, 201)
+    with RawSession(small_server) as raw:
+        declared = [command(id=id, declare=_negative(id)) + _call(id) for id in ids]
+        assert not raw.run(*declared, *map(_call, ids)).HasField("failure")
+        raw.run(*(stream.WORD.pack(-id) for id in ids))
+        assert small_server.used_bytes() == 0
+
+
 def _reuse_many_signatures(session, x):
     for _ in range(2):
         totals = [tt.max(x[:length]) for length in range(1, 300)]

@@ -24,6 +24,7 @@ class Device:
         self._link = link
         self._name = info.name
         self._dtypes = tuple(dtype for dtype in dtypes.ALL if dtypes.to_wire(dtype) in info.data_types)
+        self._supported = frozenset(self._dtypes)
         self._kinds: dict[Spec, Kind] = {}
 
     @property

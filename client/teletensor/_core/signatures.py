@@ -38,9 +38,9 @@ class Routine:
         viewed: Sequence[int] = (),
     ) -> None:
         self.link = link
-        self.results = list(zip_longest(kinds, viewed[: len(kinds)]))
+        self.results = tuple(zip_longest(kinds, viewed[: len(kinds)]))
         """The kind of each, and the position of the operand whose storage it shares, or None."""
-        self.writes = writes
+        self.writes = tuple(writes)
         """The positions of the operands that it changes."""
         self.id = declaration.id = next_id()
         words = stream.call_format(len(kinds), operands)
@@ -55,7 +55,7 @@ class Signature(Routine):
     ) -> None:
         self.op = op
         self.attrs = attrs
-        self.plan = plan = op.plan(specs, attrs, device._dtypes, out)
+        self.plan = plan = op.plan(specs, attrs, device._supported, out)
         self.ranges = _ranges(plan, specs)
         kinds = [device._kind(spec) for spec in plan.results] if out is None else []
         writes = op.changed(specs, attrs, out)
@@ -109,10 +109,10 @@ def _overflow(dtype: object, number: int) -> None:
     raise Overflow(f"the number {number} does not fit {dtype}")
 
 
-def _ranges(plan: Plan, specs: Sequence[Spec | None]) -> list[tuple[int, int, int, Callable[[int], object]]]:
+def _ranges(plan: Plan, specs: Sequence[Spec | None]) -> Sequence[tuple[int, int, int, Callable[[int], object]]]:
     numbers = {i: spec for i, spec in enumerate(specs) if spec and spec.number and spec.kind in "iu"}
     if not numbers:
-        return []
+        return ()
     views = [*plan.views, plan.narrow] if plan.narrow else plan.views
     terms = [term for view in views for term in view.terms if term.operand in numbers]
     ranges: list[tuple[int, int, int, Callable[[int], object]]] = [

@@ -35,5 +35,8 @@ def partial_products(matmul: Callable[..., Array], x1: Array, x2: Array, step: i
 
 def totals_of_parts(x1: Spec, x2: Spec) -> int:
     """The bytes that it takes to add up partial products, which is done where the results are fewer than the terms."""
-    inner, count = x1.shape[-1], math.prod(product_shape(x1.shape, x2.shape))
-    return 6 * count * x1.dtype.itemsize if inner > LONG_RUN and count <= inner and x1.dtype in DOUBLE else 0
+    inner = x1.shape[-1]
+    if inner <= LONG_RUN or x1.dtype not in DOUBLE:
+        return 0
+    count = math.prod(product_shape(x1.shape, x2.shape))
+    return 6 * count * x1.dtype.itemsize if count <= inner else 0

@@ -7,6 +7,7 @@ from operator import call
 from typing import Any
 
 from teletensor_protocol import dtypes
+from teletensor_protocol.dtypes import DType
 from teletensor_protocol.errors import Cancelled, InternalError, InvalidArgument
 from teletensor_protocol.op import Op
 from teletensor_protocol.plan import View
@@ -31,7 +32,7 @@ class Call:
     ) -> None:
         self.op = op
         self.engine = engine
-        self.plan = plan = op.plan(specs, attrs, engine.dtypes, out)
+        self.plan = plan = op.plan(specs, attrs, _supported(engine.dtypes), out)
         self.out = out
         self._attrs = attrs
         specs = op.pad(specs)
@@ -65,15 +66,18 @@ class Call:
         fresh = plan._replace(results=()) if plan.donates else plan
         self._scratch = scratch_bytes(fresh, seen, kernel, settings, engine, takes_out=self.takes_out)
         targets = [0] if plan.edits_copy else [i for i in self.writes if i < len(specs)]
-        self._scratch += reversed_bytes(engine, out, *(seen[i] for i in targets), specs[0] if plan.edits_copy else None)
-        self.charge = self._scratch + sum(spec.nbytes + HANDLE_BYTES for spec in fresh.results if not plan.dynamic)
+        if targets or out:
+            copied = specs[0] if plan.edits_copy else None
+            self._scratch += reversed_bytes(engine, out, *(seen[i] for i in targets), copied)
+        self.charge = self._scratch
+        for spec in () if plan.dynamic else fresh.results:
+            self.charge += spec.nbytes + HANDLE_BYTES
         sources = [i for i, _ in self._tensors if i < len(specs) and i not in targets]
         # `x[i] += 1` ends with `x[i] = x[i]`.
         self._access = Access(self.loaders, targets, sources, pointwise=plan.narrow is not None and sources == [1])
         self.is_pure = len(plan.results) == 1 and not (targets or plan.narrow or plan.dynamic or self.wants_scope)
         """Whether the kernel just gives one result from its arrays."""
-        arrays = [*plan.results, *(spec for _, spec in self._tensors if spec.shape)]
-        if plan.results and not (self.writes or plan.dynamic or self.wants_scope or any(x.size for x in arrays)):
+        if plan.results and not (self.writes or plan.dynamic or self.wants_scope or self._has_elements()):
             self._execute = Call._empty
         elif self.is_pure and out is None:
             self._execute, self._result = Call._single, _interned(plan.results[0])
@@ -87,6 +91,12 @@ class Call:
             self._access = Access([*self.loaders, Value.read], self.writes, sources, pointwise=True)
         else:
             self._execute = Call._general if plan.results or plan.narrow or self.wants_scope else Call._in_place
+
+    def _has_elements(self) -> bool:
+        for result in self.plan.results:
+            if 0 not in result.shape:
+                return True
+        return any(spec.shape and spec.size for _, spec in self._tensors)
 
     def run(self, context: OpContext, operands: list[Any], site: int, may_defer: bool = True) -> Sequence[Result]:
         """Never raises: a failure spoils the results, and is reported if the op was to write."""
@@ -212,6 +222,12 @@ class Call:
         if array.shape != spec.shape:
             raise InternalError(f"the kernel gave shape {tuple(array.shape)}, but the rule {spec.shape}")
         return self.engine.own(array, spec.dtype, operands)
+
+
+@lru_cache(maxsize=16)
+def _supported(listed: tuple[DType, ...]) -> frozenset[DType]:
+    """Unequal dtypes are slow to compare, and a set compares none."""
+    return frozenset(listed)
 
 
 @lru_cache(maxsize=4096)

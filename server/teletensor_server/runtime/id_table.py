@@ -1,5 +1,6 @@
 """What a session holds, by the ids that its client chose."""
 
+import math
 from collections import deque
 from contextlib import suppress
 from typing import TypeVar
@@ -17,6 +18,8 @@ _Transfer = TypeVar("_Transfer", bound=Transfer)
 _MAX_DECLARED_BYTES = 192 * 2**20
 _SERIALIZED_ENTRY_BYTES = 160
 _HEADROOM_BYTES = 2**20
+_RECENT_CALLS = 16
+"""A batch full of new shapes would otherwise pile up checked signatures for the garbage collector to go through."""
 _MAX_SPOILED_RUNS = 256
 _FORGOTTEN = Spoiled(OutOfMemory("this result was not computed, among more than the server has memory to explain"), 0)
 
@@ -32,8 +35,9 @@ class IdTable:
         """How many calls the session has made."""
         self._context = context
         self._serialized: dict[int, bytes] = {}
-        """Signatures that only their first batch has used, as many are. Checked, each takes ten times as much."""
-        self._new: list[int] = []
+        """Signatures used only when they were new, as many are. Checked, each takes ten times as much."""
+        self._new: deque[tuple[int, int]] = deque()
+        """The signatures that this batch has declared and that are still checked, each with `ops` at that time."""
         self._declared_bytes = 0
         self._reservation = Reservation(context.host_account)
         self._spoiled_runs: deque[tuple[int, int, Spoiled]] = deque(maxlen=_MAX_SPOILED_RUNS)
@@ -89,7 +93,15 @@ class IdTable:
         self._declared_bytes += size
         if serialized is not None:
             self._serialized[id] = serialized
-            self._new.append(id)
+            self._new.append((id, self.ops))
+            self._shelve(before=self.ops - _RECENT_CALLS)
+
+    def _shelve(self, before: float) -> None:
+        """Keep only the bytes of the new signatures that were declared before this many calls had been made."""
+        while self._new and self._new[0][1] < before:
+            id, _ = self._new.popleft()
+            if id in self._serialized and id in self.declared:
+                self._declared_bytes -= self.declared.pop(id).nbytes
 
     def end_batch(self) -> None:
         """Charge for what is declared, as far as there is room. The rest is owed until there is.
@@ -97,9 +109,7 @@ class IdTable:
         A client declares a signature only once, so none can be refused for want of memory. Nor can a user free
         any, so they leave some room for the results of the ops that they were declared for.
         """
-        while self._new:
-            if (id := self._new.pop()) in self._serialized and id in self.declared:
-                self._declared_bytes -= self.declared.pop(id).nbytes
+        self._shelve(before=math.inf)
         self._reservation.release(keep=self._declared_bytes)
         if owed := self._declared_bytes - self._reservation.size:
             with suppress(OutOfMemory):  # Another session has taken the room.
