@@ -67,6 +67,7 @@ def _perceptron(places, repeats, steps=200):
     runs = {
         OURS: _trainer(model, loss_of, batch, places[OURS], steps, "teletensor"),
         f"{OURS}, not compiled": _trainer(model, loss_of, batch, places[OURS], steps),
+        f"{LOCAL}, compiled": _trainer(model, loss_of, batch, places[LOCAL], steps, "inductor"),
         LOCAL: _trainer(model, loss_of, batch, places[LOCAL], steps),
     }
     losses = [run() for run in runs.values()]

@@ -35,22 +35,26 @@ class _Program:
         try:
             inputs = [recorder.placeholder(x.device, x._handle.kind.spec, x._handle.storage) for x in operands]
             tensors = list(map(storage.to_torch, inputs))
-            storages, remaining = [t.untyped_storage() for t in tensors], iter(tensors)
+            storages: list[Any] = [t.untyped_storage() for t in tensors]
+            remaining, results = iter(tensors), []
             places = {id(held): place for place, held in enumerate(storages)}
             with tracing.using(recorder):
                 self._outputs = list(graph(*(next(remaining) if isinstance(x, torch.Tensor) else x for x in args)))
                 for position, t in enumerate(self._outputs):
                     if isinstance(t, torch.Tensor):
                         t = t.resolve_conj().resolve_neg()
-                        storage.remote(t)  # Allocates it, if nothing has yet.
-                        if places.setdefault(id(held := t.untyped_storage()), len(storages)) == len(storages):
+                        x, held = storage.remote(t), t.untyped_storage()
+                        if places.setdefault(id(held), len(storages)) == len(storages):
                             storages.append(held)
+                            # The view that will be used, if it can stand for the whole.
+                            base = held.views[None]
+                            is_whole = t.is_contiguous() and t.nbytes == held.nbytes() and x.dtype == base.dtype
+                            results.append(x if is_whole else base)
                         layout = Layout(int(t.storage_offset()), t.shape, t.stride(), t.dtype)
                         self._outputs[position] = _Output(places[id(held)], layout)
-                made: list[Any] = storages[len(inputs) :]
                 # A constant of the graph is no result of any call until it is copied.
-                results = [x if recorder.owns(x := held.views[None]) else x.copy() for held in made]
-            self._made = [(held.device, held.nbytes()) for held in made]
+                results = [x if recorder.owns(x) else x.copy() for x in results]
+            self._made = list(map(storage.describe, results))
             self._captured = list(recorder.captured.values())
             self._routine = recorder.program([*inputs, *self._captured], results) if recorder.records else None
         finally:

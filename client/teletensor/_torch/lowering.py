@@ -12,9 +12,10 @@ An op's in-place and `out=` variants come with it. The in-place one passes `out`
 """
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import repeat
 from typing import Any, TypeVar
 
 import torch
@@ -98,25 +99,21 @@ class Lowering:
         return list(private.schema(self.op).arguments)
 
     @cached_property
-    def _is_data(self) -> dict[int | str, bool]:
-        """Whether a number in an argument is data, by its position and by its name."""
-        flags = [self.numbers_are_data and str(argument.type) in _SCALARS for argument in self._arguments]
-        return {**dict(enumerate(flags)), **{a.name: flag for a, flag in zip(self._arguments, flags, strict=True)}}
+    def _is_data(self) -> list[bool]:
+        """Whether a number in each argument is data."""
+        return [self.numbers_are_data and str(argument.type) in _SCALARS for argument in self._arguments]
+
+    @cached_property
+    def _is_named_data(self) -> dict[str, bool]:
+        return {argument.name: flag for argument, flag in zip(self._arguments, self._is_data, strict=True)}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         key: list[Any] = [self, _default_dtype()]
         inputs: list[Any] = []
-        is_data = self._is_data
-        for position, x in enumerate(args):
-            if isinstance(x, torch.Tensor) and not (x.is_cpu or x.is_conj() or x.is_neg()):
-                inputs.append(x := storage.remote(x))
-                key.append(x._handle.kind)
-            else:
-                _describe(x, is_data[position], key, inputs, args)
+        _describe(args, self._is_data, key, inputs, args)
         if kwargs:
             key += kwargs
-            for name, x in kwargs.items():
-                _describe(x, is_data[name], key, inputs, args)
+            _describe(kwargs.values(), [self._is_named_data[name] for name in kwargs], key, inputs, args)
         entry = _cache.get(frozen := tuple(key))
         if entry is None or _thread.stack:
             return self._lower(frozen, inputs, args, kwargs)
@@ -132,7 +129,7 @@ class Lowering:
             Tensor._of(x._handle) if type(x) is Tensor else (_Float if type(x) is float else _Int)(x) for x in inputs
         ]
         remaining, theirs = iter(inputs), dict(zip((a.name for a in self._arguments), args, strict=False)) | kwargs
-        given = {name: _converted(x, self._is_data[name], remaining) for name, x in theirs.items()}
+        given = {name: _converted(x, self._is_named_data[name], remaining) for name, x in theirs.items()}
         positional, named = [], {}
         for argument in self._arguments:
             name = argument.name
@@ -209,25 +206,27 @@ def _counts_as_data(x: Any, is_data: bool) -> bool:
     return is_data and (type(x) is float or (type(x) is int and abs(x) < 2**63)) and x not in (0, 1, 2)
 
 
-def _describe(x: Any, is_data: bool, key: list[Any], inputs: list[Any], beside: Sequence[Any]) -> None:
-    """Add an argument's tensors and data to `inputs`, and all else that tells one call from another to `key`."""
-    if _counts_as_data(x, is_data):
-        inputs.append(x)
-        key.append(type(x))
-    elif isinstance(x, list | tuple):
-        key += (list, len(x))
-        for item in x:
-            if type(item) is int and not is_data:
-                key.append(item)
-            else:
-                _describe(item, is_data, key, inputs, beside)
-    elif isinstance(x, torch.Tensor):
-        inputs.append(x := _values(x, beside))
-        key.append(x._handle.kind)
-    elif type(x) is torch.device:
-        key.append(devices.ours(x) if x.type == private.NAME else x)
-    else:
-        key += (type(x), x if x else repr(x))  # Zeros of either sign are equal.
+def _describe(
+    arguments: Iterable[Any], are_data: Iterable[bool], key: list[Any], inputs: list[Any], beside: Sequence[Any]
+) -> None:
+    """Add the arguments' tensors and data to `inputs`, and all else that tells one call from another to `key`."""
+    for x, is_data in zip(arguments, are_data):  # noqa: B905  A keyword makes `zip` slow.
+        kind = type(x)
+        if kind is int and not (is_data and _counts_as_data(x, is_data)):
+            key.append(x)
+        elif isinstance(x, torch.Tensor):
+            inputs.append(x := _values(x, beside) if x.is_cpu or x.is_conj() or x.is_neg() else storage.remote(x))
+            key.append(x._handle.kind)
+        elif is_data and _counts_as_data(x, is_data):
+            inputs.append(x)
+            key.append(kind)
+        elif isinstance(x, (list, tuple)):
+            key += (list, len(x))
+            _describe(x, repeat(is_data), key, inputs, beside)
+        elif kind is torch.device:
+            key.append(devices.ours(x) if x.type == private.NAME else x)
+        else:
+            key += (kind, x if x else repr(x))  # Zeros of either sign are equal.
 
 
 def _values(t: torch.Tensor, beside: Sequence[Any]) -> Tensor:

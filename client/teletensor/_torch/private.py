@@ -42,7 +42,7 @@ aten: Any = torch.ops.aten
 _CPU = _C.DispatchKeySet(_C.DispatchKey.CPU)
 _AUTOCAST = _C.DispatchKeySet(_C.DispatchKey.AutocastPrivateUse1)
 _has_started_cuda: Callable[[], bool] = torch.cuda.is_initialized
-_set_storage = aten.set_.source_Storage_storage_offset.redispatch
+_set_storage = aten.set_.source_Storage_storage_offset._handle.redispatch_boxed
 _storage_at = _C._construct_storage_from_data_pointer
 _reinterpret = _C._dynamo.guards._reinterpret_tensor
 # Never mapped, and unique, since `torch.save` and others tell storages apart by their addresses.
@@ -78,7 +78,7 @@ def composite(op: Overload) -> Callable[..., Any]:
 
 def on_metadata(op: Overload) -> Callable[..., Any]:
     """The CPU's kernel for an op that never touches the elements, as a view does not."""
-    redispatch = op.redispatch
+    redispatch = op._handle.redispatch_boxed
     return lambda *args, **kwargs: redispatch(_CPU, *args, **kwargs)
 
 
@@ -205,13 +205,12 @@ def new_storage(device: torch.device, size: int) -> Any:
 
 
 def new_tensor(storage: Any, offset: int, shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> Any:
-    return _set_storage(
-        _CPU, _reinterpret(_template(storage.device, dtype), (0,), (1,), 0), storage, offset, shape, strides
-    )
+    blank = _reinterpret(_template(storage.device, dtype), (), (), 0)
+    return _set_storage(_CPU, blank, storage, offset, [*shape], [*strides])  # Tuples take twice as long.
 
 
 def set_storage(t: torch.Tensor, storage: Any, offset: int, shape: Sequence[int], strides: Sequence[int]) -> Any:
-    return _set_storage(_CPU, t, storage, offset, shape, strides)
+    return _set_storage(_CPU, t, storage, offset, [*shape], [*strides])
 
 
 # The device.

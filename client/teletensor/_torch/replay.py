@@ -11,6 +11,9 @@ from teletensor._core.tensor import Tensor
 from teletensor._core.tracing import Record, Tracer
 from teletensor._wire import sites
 from teletensor._wire.link import next_id
+from teletensor._wire.outbox import Release
+
+_new = object.__new__
 
 
 class Listener(Tracer):
@@ -70,15 +73,18 @@ class Replay:
 
     def issue(self, inputs: Sequence[Any]) -> list[Tensor]:
         link = self._link
-        if link.outbox.queue.qsize() > link.room:
+        outbox = link.outbox
+        if outbox.queue.qsize() > link.room:
             link.stall()
-        words, results = [sites.current(2)], []
+        words, results = [sites.current(3)], []
         for x in inputs:
             words.append(x._handle.id if type(x) is Tensor else x)
         for kind in self._kinds:
-            results.append(Tensor._of(handle := Handle.new(kind)))
-            words.append(handle.id)
+            results.append(result := _new(Tensor))  # Spelled out, as in `dispatch.issue`.
+            result._handle = handle = Handle(id := next_id(), kind)
+            outbox.owners[Release(handle, outbox.put)] = id
+            words.append(id)
         for position in self._written:
             inputs[position]._handle.storage.version += 1
-        link.outbox.put(self._pack(*self._pick(words + self._constants)))
+        outbox.put(self._pack(*self._pick(words + self._constants)))
         return results

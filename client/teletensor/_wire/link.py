@@ -293,7 +293,7 @@ class Link:
                         self._progress.wait()
             with self._cutting:
                 while number > self._numbered and attempt == self._attempt:
-                    batch = self.outbox.next_batch()
+                    batch = self.outbox.next_batch(self._unanswered)
                     if batch[0]:
                         self._numbered += 1
                         self._unanswered[self._numbered] = batch

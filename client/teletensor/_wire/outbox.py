@@ -7,6 +7,7 @@ takes no lock of ours. All else happens in the link's own threads.
 import _thread
 import weakref
 from collections import deque
+from collections.abc import Sized
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -17,6 +18,8 @@ from teletensor_protocol.v1.session_pb2 import Answer
 BATCH_ITEMS = 2048
 BATCH_BYTES = 2**20
 _LINGER_SECONDS = 0.001
+_BUSY_LINGER_SECONDS = 0.005
+"""While an earlier batch is on its way or running. Each costs both sides as much as fifty small ops."""
 
 
 class Signal:
@@ -78,7 +81,7 @@ class Outbox:
         self.hurry()
         taken.wait(seconds)
 
-    def next_batch(self) -> tuple[bytes, int]:
+    def next_batch(self, unanswered: Sized) -> tuple[bytes, int]:
         """Wait for instructions, and take a batch of them, which may be empty. One thread at a time.
 
         Also gives the number of the request that ends the batch, or zero.
@@ -89,7 +92,7 @@ class Outbox:
             self._hurry.get()
         if not (self.requests or self._stalled or item is None):
             with suppress(Empty):
-                self._hurry.get(timeout=_LINGER_SECONDS)
+                self._hurry.get(timeout=_BUSY_LINGER_SECONDS if unanswered else _LINGER_SECONDS)
         parts, size, left = [], 0, min(queue.qsize(), BATCH_ITEMS)
         while True:
             if type(item) is bytes:

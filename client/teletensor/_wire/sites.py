@@ -19,6 +19,7 @@ _OURS = 0
 _lines: dict[tuple[int, int], int] = {}
 """Positive for the user's own code, and negative for an installed library's."""
 _codes: list[CodeType] = []
+_not_users: set[str] = set()
 _through: dict[tuple[int, int], int] = {}
 _places: dict[int, str] = {}
 _numbers = itertools.count(1)
@@ -41,6 +42,9 @@ def current(skip: int = 1) -> int:
         if line > 0:
             return _through.get((line, library)) or _join(line, library) if library else line
         library, frame = library or -line, frame.f_back
+        # A model's forward pass is dozens of frames deep.
+        while library and frame is not None and frame.f_code.co_filename in _not_users:
+            frame = frame.f_back
     return library
 
 
@@ -56,6 +60,8 @@ def _enter(frame: FrameType) -> int:
     code, site = frame.f_code, next(_numbers)
     _places[site] = f"{code.co_filename}, line {frame.f_lineno}"
     _codes.append(code)
+    if owner(code.co_filename) <= 0:
+        _not_users.add(code.co_filename)
     return _lines.setdefault((id(code), frame.f_lasti), site * owner(code.co_filename))
 
 

@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -64,6 +64,10 @@ class Engine(ABC):
     def from_host(self, array: HostArray) -> Array:
         """The values on this device. It may share memory with `array`, and is only to be read."""
 
+    def upload(self, target: Array, values: HostArray) -> None:
+        """Fill a row-major array with values of its shape and dtype."""
+        np.copyto(self.to_host(target), values)
+
     @abstractmethod
     def to_host(self, array: Array) -> HostArray:
         """The values on the host. It may share memory with `array`."""
@@ -95,6 +99,13 @@ class Engine(ABC):
     @abstractmethod
     def takes_out(self, primitive: Callable[..., Array]) -> bool:
         """Whether the primitive can write its result to `out=`."""
+
+    def tuned(self, kernel: Callable[..., Any], specs: Iterable[Spec | None]) -> Callable[..., Any]:
+        """A kernel that is not element-wise, as it is best run for operands and results of these specs."""
+        return kernel
+
+    def rest(self) -> None:  # noqa: B027
+        """The calling thread has done its work, and may be idle for long."""
 
     def explain(self, error: Exception) -> Error | None:
         """The typed error for one of the library's own, if it is the user's to mend."""

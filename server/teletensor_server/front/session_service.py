@@ -26,12 +26,15 @@ class SessionService:
 
     def Run(self, batches: Iterator[pb.RunRequest], caller: Caller) -> Iterator[pb.RunResponse]:
         session, hang_up = None, caller.rpc.cancel
-        for batch in batches:
-            if session is None:
-                session = self._sessions.find(batch.session, caller.user)
-                session.renew()
-                session.attach(hang_up)
-            yield session.run(batch, hang_up) if batch.number else pb.RunResponse()
+        try:
+            for batch in batches:
+                if session is None:
+                    session = self._sessions.find(batch.session, caller.user)
+                    session.renew()
+                    session.attach(hang_up)
+                yield session.run(batch, hang_up) if batch.number else pb.RunResponse()
+        finally:
+            self._worker.rest()
 
     def Renew(self, request: pb.RenewRequest, caller: Caller) -> pb.RenewResponse:
         self._sessions.find(request.session, caller.user).renew()

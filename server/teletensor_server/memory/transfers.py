@@ -64,7 +64,7 @@ class Inbound(Transfer):
                 engine = storage.engine
                 values = codec.from_bytes(chunk, dtypes.BOOL if self.spec.kind == "b" else dtypes.UINT8)
                 target = engine.raw_bytes(storage.buffer)[offset:end]
-                engine.xp.copyto(target, engine.from_host(values.view(dtypes.UINT8)))
+                engine.upload(target, values.view(dtypes.UINT8))
             self.received = max(self.received, end)
 
     def fill(self, chunks: Iterable[bytes | memoryview], offset: int = 0) -> None:

@@ -192,7 +192,7 @@ def allocate(account: Account, spec: Spec) -> Value:
 def from_host(account: Account, array: HostArray) -> Value:
     """A row-major copy of a host array on the account's device."""
     value = allocate(account, Spec.new(array.shape, dtypes.canonical(array.dtype)))
-    account.engine.xp.copyto(value.read(), account.engine.from_host(array))
+    account.engine.upload(value.read(), array)
     return value
 
 

@@ -57,7 +57,10 @@ class Call:
         if kernel is None:
             raise InternalError(f"{op.name}: there is no kernel for {engine.name}")
         self.kernel = kernel
-        self.function = self._writer = kernel.bind(engine, settings)
+        function = kernel.bind(engine, settings)
+        self.function = self._writer = (
+            function if kernel.elementwise else engine.tuned(function, (*seen, *plan.results))
+        )
         self.loaders = [loader(spec, plan.cast(i), kernel.widen, engine) for i, spec in enumerate(seen)]
         self.wants_scope = kernel.wants_scope
         self.takes_out = (

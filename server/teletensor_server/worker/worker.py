@@ -95,7 +95,15 @@ class Worker:
     def execute(self, user: str, request: pb.ExecuteRequest, on_end: OnEnd) -> pb.ExecuteResponse:
         context = self._context(user)
         on_end(context.cancel)
-        return execute(self._store, context, request)
+        try:
+            return execute(self._store, context, request)
+        finally:
+            self.rest()
+
+    def rest(self) -> None:
+        """The calling thread has run its last op for now."""
+        for engine in self._ledger.devices:
+            engine.rest()
 
     def upload(self, user: str, header: pb.UploadHeader, chunks: Iterable[memoryview]) -> pb.UploadResponse:
         check_name(header.name)

@@ -45,12 +45,12 @@ def conj_physical(x: Tensor) -> Tensor:
 
 @composed(aten.isposinf.default, floats=True, result=xp.bool)
 def isposinf(x: Tensor) -> Tensor:
-    return x == math.inf
+    return xp.equal(x, math.inf)
 
 
 @composed(aten.isneginf.default, floats=True, result=xp.bool)
 def isneginf(x: Tensor) -> Tensor:
-    return x == -math.inf
+    return xp.equal(x, -math.inf)
 
 
 @composed(aten.frac.default)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import teletensor._ops as xp
+from teletensor._core.dispatch import apply
 from teletensor._core.tensor import Tensor
 from teletensor._ops import activations
 from teletensor._torch import dtypes, strides, variants
@@ -12,9 +13,11 @@ from teletensor._torch.lowerings.copies import convert
 from teletensor._torch.private import Overload, aten
 from teletensor_protocol.dtypes import DType, is_inexact, widened
 from teletensor_protocol.errors import InvalidType
+from teletensor_protocol.ops.blas import AXPY
 from teletensor_protocol.spec import broadcast_shapes
 
 _Function = TypeVar("_Function", bound=Callable[..., Tensor])
+_FULL_FLOATS = (xp.float32, xp.float64)
 
 
 def compute(
@@ -116,6 +119,10 @@ def _scaled_sum(function: Callable[..., Tensor], x: Any, other: Any, alpha: Any,
         raise InvalidType("for integral input tensors, argument alpha must not be a floating point number")
     if alpha == 1:
         return compute(function, x, other, dtype=dtype, out=out)
+    if function is xp.add and out is not None and type(other) is Tensor and out.dtype == other.dtype in _FULL_FLOATS:
+        variants.check_fits(out, broadcast_shapes(out.shape, other.shape), dtype)
+        if type(alpha) is not complex:
+            return apply(AXPY, alpha, other, out)  # An optimizer's step, in one pass.
 
     def scaled(x: Any, other: Any, out: Tensor | None = None) -> Tensor:
         if type(other) is not Tensor:  # The product of two numbers would be packed as a constant.

@@ -1,8 +1,9 @@
 """The devices `cuda:N` and `torch-cpu`. This package's modules give PyTorch NumPy's behaviour."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import BuiltinFunctionType
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,6 +18,10 @@ from teletensor_server.engines.base import Array, Engine, Namespace
 from teletensor_server.engines.torch import agreeing
 from teletensor_server.engines.torch.creation import Creation
 from teletensor_server.engines.torch.storage import NATIVE
+from teletensor_server.engines.torch.teams import Teams
+
+_SMALL_ELEMENTS = 2**15
+"""Up to here more threads gain nothing, and would go on spinning on cores that a client may need."""
 
 
 class TorchEngine(Engine):
@@ -39,6 +44,7 @@ class TorchEngine(Engine):
             found = torch.cuda.device_count()
             raise InvalidArgument(f"there is no {name}: PyTorch {self.version} finds {found} CUDA devices")
         torch.set_num_threads(threads)
+        self._teams = Teams(threads)
         warnings.filterwarnings("ignore", "The given NumPy array is not writable|Casting complex values")
         self.xp = Namespace(__name__, agreeing, Creation(self.device))
 
@@ -51,6 +57,12 @@ class TorchEngine(Engine):
         if array.dtype == dtypes.BFLOAT16:
             return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16).to(self.device)
         return torch.from_numpy(array).to(self.device)
+
+    def upload(self, target: Array, values: HostArray) -> None:
+        if self.on_host:
+            super().upload(target, values)
+        else:
+            target.copy_(self.from_host(values))
 
     def to_host(self, array: Array) -> HostArray:
         if array.dtype == torch.bfloat16:
@@ -104,6 +116,13 @@ class TorchEngine(Engine):
 
     def takes_out(self, primitive: Callable[..., Array]) -> bool:
         return isinstance(primitive, BuiltinFunctionType)
+
+    def tuned(self, kernel: Callable[..., Any], specs: Iterable[Spec | None]) -> Callable[..., Any]:
+        is_small = self.on_host and sum(spec.size for spec in specs if spec) <= _SMALL_ELEMENTS
+        return self._teams.alone(kernel) if is_small else kernel
+
+    def rest(self) -> None:
+        self._teams.dismiss()
 
     def explain(self, error: Exception) -> Error | None:
         # On the host PyTorch has no class for it.
