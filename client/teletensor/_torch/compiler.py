@@ -47,7 +47,7 @@ class _Program:
                         if places.setdefault(id(held), len(storages)) == len(storages):
                             storages.append(held)
                             # The view that will be used, if it can stand for the whole.
-                            base = held.views[None]
+                            base = vars(held)["views"][None]
                             is_whole = t.is_contiguous() and t.nbytes == held.nbytes() and x.dtype == base.dtype
                             results.append(x if is_whole else base)
                         layout = Layout(int(t.storage_offset()), t.shape, t.stride(), t.dtype)

@@ -71,7 +71,7 @@ def _follow_current_session() -> None:
             patch(owner, name, _resolving)
 
 
-_ACCELERATOR: dict[str, Callable[..., Any]] = {
+_ACCELERATOR: dict[str, object] = {
     "synchronize": backend.synchronize,
     "get_memory_info": backend.mem_get_info,
     **dict.fromkeys(("memory_allocated", "memory_reserved"), backend.memory_allocated),
