@@ -1,4 +1,7 @@
-"""One server for the whole run. `TEST_DEVICES=cpu,cuda:0` picks the devices that tests run on."""
+"""One server for the whole run.
+
+`TEST_DEVICES=cpu,cuda:0` picks the devices that tests run on. With `TEST_STAND_IN=1`, its GPUs are stand-ins.
+"""
 
 import os
 import signal
@@ -6,6 +9,7 @@ import signal
 import hypothesis
 import pytest
 
+from tests.support.gpu import Machine
 from tests.support.servers import Server
 
 DEVICES = os.environ.get("TEST_DEVICES", "cpu,torch-cpu").split(",")
@@ -19,7 +23,9 @@ hypothesis.settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def server():
-    with Server(*(f"--device={device}" for device in ["cpu", *DEVICES]), "--memory-limit=6GiB") as server:
+    machine = Machine()
+    env = machine.env if os.environ.get("TEST_STAND_IN") else None
+    with Server(*(f"--device={device}" for device in ["cpu", *DEVICES]), "--memory-limit=6GiB", env=env) as server:
         yield server
         assert "unexpected failure" not in server.log(), server.log()[-4000:]
 

@@ -23,6 +23,7 @@ log = logging.getLogger("teletensor")
 # All that terminals, shells and batch schedulers send to end a job. Each would otherwise kill it with changes unsaved.
 _STOP_SIGNALS = ("SIGTERM", "SIGINT", "SIGQUIT", "SIGBREAK", "SIGALRM", "SIGUSR1", "SIGUSR2", "SIGXCPU")
 _RELOAD_SIGNAL = "SIGHUP"
+_FATAL_ERROR = "a fatal error"
 
 
 def _flag(name: str, help: str, **more: Any) -> Any:
@@ -84,7 +85,8 @@ def serve(
         int | None, _flag("threads", "Threads for one op. By default, the CPUs that it may use.", min=1)
     ] = None,
     memory_limit: Annotated[
-        int | None, _size("memory-limit", "For each device, such as 512MiB. By default 80% of its memory.")
+        int | None,
+        _size("memory-limit", "For the host and for each GPU, such as 512MiB. By default 80%."),
     ] = None,
     user_memory_limit: Annotated[int | None, _size("user-memory-limit", "For each user, over all devices.")] = None,
     max_sessions: Annotated[int, _flag("max-sessions", "Open sessions, over all users.", min=1)] = 256,
@@ -113,6 +115,9 @@ def serve(
     ] = None,
     no_shared_memory: Annotated[
         bool, _flag("no-shared-memory", "Move tensors over the connection even for clients on this machine.")
+    ] = False,
+    allow_tf32: Annotated[
+        bool, _flag("allow-tf32", "Let GPUs multiply float32 with 10 bits of precision, which is faster.")
     ] = False,
     end_with_stdin: Annotated[bool, typer.Option("--end-with-stdin", hidden=True)] = False,
     scratch_folder: Annotated[Path | None, typer.Option("--scratch-folder", hidden=True)] = None,
@@ -143,9 +148,15 @@ def serve(
         metrics_listen=metrics_listen,
         peers=_listed(peers),
         shared_memory=not no_shared_memory,
+        allow_tf32=allow_tf32,
     )
+
+    def end_for(error: str) -> None:
+        log.error("%s", error)
+        events.put(_FATAL_ERROR)
+
     try:
-        server = Server(config)
+        server = Server(config, end_for)
     except Error as error:
         sys.exit(f"teletensor-server: {error}")
     print(f"listening on {server.address}", flush=True)
@@ -163,7 +174,7 @@ def serve(
             scratch_folder.rmdir()
     logging.shutdown()
     # A kernel may still be running, and a normal exit would wait for its thread.
-    os._exit(0)
+    os._exit(event == _FATAL_ERROR)
 
 
 def main() -> None:

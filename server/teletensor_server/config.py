@@ -31,6 +31,7 @@ class Config:
     metrics_listen: str | None = None
     peers: tuple[str, ...] = ()
     shared_memory: bool = True
+    allow_tf32: bool = False
 
 
 def parse_size(text: str) -> int:

@@ -9,16 +9,20 @@ from teletensor_protocol.errors import Error, InternalError, LinAlgError, OutOfM
 
 log = logging.getLogger("teletensor")
 
+EXPLAINERS: list[Callable[[Exception], Error | None]] = []
+"""Each knows the errors of one library that are the user's to mend."""
 
-def typed(error: Exception, explain: Callable[[Exception], Error | None] | None = None) -> Error:
-    """`explain` knows a library's own errors. Anything unforeseen is the server's fault, and is logged."""
+
+def typed(error: Exception) -> Error:
+    """Anything unforeseen is the server's fault, and is logged."""
     if isinstance(error, Error):
         return error
     if isinstance(error, MemoryError):
         return OutOfMemory("the machine has run out of memory")
     if isinstance(error, np.linalg.LinAlgError):
         return LinAlgError(str(error))
-    if explain and (explained := explain(error)):
-        return explained
+    for explain in EXPLAINERS:
+        if explained := explain(error):
+            return explained
     log.error("unexpected failure", exc_info=error)
     return InternalError(f"unexpected {type(error).__name__} in the server: {shorten(str(error), 500)}")

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -51,14 +52,14 @@ def _quiet_arithmetic() -> None:
 
 
 class Server:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, on_fatal_error: Callable[[str], None]) -> None:
         warnings.simplefilter("ignore", RuntimeWarning)
         # What is quick to check comes first, since loading the data folder may take long.
         listen = Address.parse(config.listen, "--listen")
         metrics_listen = config.metrics_listen and Address.parse(config.metrics_listen, "--metrics-listen")
         self._access = Access(config, listen)
         listen.check_free()
-        self.worker = Worker(config)
+        self.worker = Worker(config, on_fatal_error)
         self.sessions = Sessions(config, self.worker)
 
         # Each open stream keeps a thread, and there must always be more for health. They start as needed.

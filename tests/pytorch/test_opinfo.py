@@ -21,7 +21,7 @@ QUICK = {
         linalg.eig linalg.eigh linalg.qr cholesky_inverse triangular_solve ormqr matrix_exp to_sparse geqrf""",
     "gradients": "pow index_select sort cdist nn.functional.pdist linalg.det linalg.cholesky linalg.svd fft.rfft",
     "int64": "div.floor_rounding fmod pow lcm bitwise_left_shift sin addmm scatter_reduce.mean bincount tril_indices",
-    "bool": "add abs sum logical_xor masked_fill index_put",
+    "bool": "add sum logical_xor masked_fill index_put",
     "bfloat16": "add addcmul std index_add cumsum nn.functional.layer_norm",
 }
 

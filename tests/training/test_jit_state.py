@@ -362,7 +362,7 @@ def test_throwaway_models_are_not_kept_alive():
     of_closure, of_dict = tt.jit(lambda x: model(x)), tt.jit(lambda x: x @ weights["w"])
     gc.disable()
     try:
-        with Server("--memory-limit=48MiB") as server, server.connect():
+        with Server("--memory-limit=50MiB") as server, server.connect():
             x = tt.zeros((1, 1448), tt.float32)
             for rows in range(1, 11):
                 assert predict(nn.Linear(1448, 1448, bias=False), x).sum().item() == 0

@@ -1,5 +1,8 @@
 """Scaled dot-product attention. Kernels get `scale` as a number, and `scores`: the shape of the weights."""
 
+import math
+from typing import Any
+
 from teletensor_protocol.attributes import Bool, Float
 from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.op import Op
@@ -59,6 +62,30 @@ def _attention(
     return Plan.new((*batch, query.shape[-2], value.shape[-1]), dtype, casts)._replace(attrs=weights.attrs)
 
 
+def fold(xp: Any, query: Any, key: Any, value: Any, mask: Any, batch: Shape) -> tuple[Any, Any, Any, Any]:
+    """Checked operands with the four axes that `_attend` takes. `xp` has NumPy's functions for them."""
+    *outer, heads = batch or (1,)
+
+    def folded(x: Any, heads: int | None = None) -> Any:
+        last = (1, 1, 1, *x.shape)[-3:]
+        last = (last[0] if heads is None else heads, *last[1:])
+        shape = math.prod(outer), *last
+        return x if x.shape == shape else xp.broadcast_to(x, (*outer, *last)).reshape(shape)
+
+    def for_each_head(x: Any) -> Any:
+        groups, *matrix = x.shape[1:]
+        return xp.broadcast_to(x[:, :, None], (len(x), groups, heads // groups, *matrix)).reshape(
+            len(x), heads, *matrix
+        )
+
+    query, key, value = folded(query, heads), folded(key), folded(value)
+    if key.shape[1] != value.shape[1]:
+        key, value = for_each_head(key), for_each_head(value)
+    if mask is not None and mask.ndim > 3:
+        mask = mask.reshape(mask.shape[-3:]) if math.prod(mask.shape[:-3]) == 1 else folded(mask)
+    return query, key, value, mask
+
+
 ATTENTION = Op(
     "scaled_dot_product_attention",
     _attention,
@@ -69,7 +96,7 @@ ATTENTION = Op(
     enable_gqa=Bool(False),
 )
 
-# The first half of attention, whose result a gradient needs.
+# The first half of attention, whose result a second derivative needs.
 ATTENTION_WEIGHTS = StandIn(
     ATTENTION, "_attention_weights", _weights, "query key attn_mask?", is_causal=Bool(False), scale=Float(None)
 )

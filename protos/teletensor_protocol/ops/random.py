@@ -4,7 +4,8 @@
 """
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -57,6 +58,10 @@ def _seed(n: Spec) -> Plan:
     return Plan(casts=(Pass.AS_NUMBER,))
 
 
+def _draw_seed() -> Plan:
+    return Plan.new((), dtypes.INT64)
+
+
 def _get_state() -> Plan:
     return Plan.new((STATE_BYTES,), dtypes.UINT8)
 
@@ -76,13 +81,17 @@ NORMAL = Op("normal", _continuous, "mean std", shape=Ints(), dtype=DataType(dtyp
 PERMUTATION = Op("permutation", _permutation, "", n=Int())
 UNIFORM = Op("uniform", _continuous, "low high", shape=Ints(), dtype=DataType(dtypes.FLOAT64))
 
+DRAW_SEED = Op("_draw_seed", _draw_seed, "")
+"""For an op that must be able to draw the same again. The server knows its value without waiting for a GPU."""
 GET_STATE = Op("_get_state", _get_state, "")
 SET_STATE = Op("_set_state", _set_state, "state")
 SEED = Op("_seed", _seed, "n")
 """Not listed, since a generator lasts no longer than its `Execute` call."""
 
 
-# The checks of values. The client runs them on numbers, and the server on any engine's arrays.
+# The checks of values. The client runs them on numbers, and the server, with its own `require`, on arrays.
+
+_Require: TypeAlias = Callable[[Any, str], object]
 
 
 def _require(holds: Any, message: str) -> None:
@@ -90,16 +99,16 @@ def _require(holds: Any, message: str) -> None:
         raise InvalidArgument(message)
 
 
-def check_uniform(low: Any, high: Any) -> None:
-    _require((low > -math.inf) & (low <= high) & (high < math.inf), "low and high must be finite, with low <= high")
+def check_uniform(low: Any, high: Any, require: _Require = _require) -> None:
+    require((low > -math.inf) & (low <= high) & (high < math.inf), "low and high must be finite, with low <= high")
 
 
-def check_normal(mean: Any, std: Any) -> None:
-    _require(std >= 0, "std must be 0 or more")
+def check_normal(mean: Any, std: Any, require: _Require = _require) -> None:
+    require(std >= 0, "std must be 0 or more")
 
 
-def check_bernoulli(p: Any) -> None:
-    _require((p >= 0) & (p <= 1), "p must be from 0 to 1")
+def check_bernoulli(p: Any, require: _Require = _require) -> None:
+    require((p >= 0) & (p <= 1), "p must be from 0 to 1")
 
 
 def check_integers(low: int, high: int, dtype: DType) -> None:

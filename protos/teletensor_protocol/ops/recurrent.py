@@ -117,7 +117,7 @@ def _check_lengths(lengths: Spec, net: Net) -> None:
 
 
 def _ragged(rule: Callable[..., Plan]) -> Callable[..., Plan]:
-    """With a first operand that gives the steps of each sequence. In the others its state stays as it is."""
+    """With a first operand that gives the steps of each sequence, longest first. Its later outputs mean nothing."""
 
     def plan(lengths: Spec, *operands: Spec | None, **attrs: Any) -> Plan:
         found = rule(*operands, **attrs)

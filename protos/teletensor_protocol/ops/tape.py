@@ -2,7 +2,7 @@
 
 from teletensor_protocol import dtypes
 from teletensor_protocol.op import Op
-from teletensor_protocol.plan import Plan
+from teletensor_protocol.plan import Pass, Plan
 from teletensor_protocol.spec import Spec
 
 
@@ -13,7 +13,7 @@ def _alias(x: Spec, *checks: Spec) -> Plan:
 
 def _version(x: Spec, expected: Spec | None) -> Plan:
     """How often the storage of `x` has been written. It fails unless that is as `expected`."""
-    return Plan.new((), dtypes.INT64)
+    return Plan.new((), dtypes.INT64, (None, Pass.AS_NUMBER))
 
 
 ALIAS = Op("_alias", _alias, "x *checks")

@@ -1,13 +1,14 @@
 """The libraries that compute, each behind the same `Engine` boundary."""
 
 import importlib.util
+import os
 import re
 
 from teletensor_protocol.errors import InvalidArgument, quote
 from teletensor_server.engines.base import Engine
 
 
-def open_engine(device: str, threads: int) -> Engine:
+def open_engine(device: str, threads: int, *, allow_tf32: bool = False) -> Engine:
     """Start the engine for a device. PyTorch is imported only if a device needs it."""
     if device == "cpu":
         from teletensor_server.engines.numpy import NumpyEngine
@@ -17,6 +18,9 @@ def open_engine(device: str, threads: int) -> Engine:
         raise InvalidArgument(f"there is no device {quote(device)}; choose cpu, torch-cpu or cuda:N")
     if importlib.util.find_spec("torch") is None:
         raise InvalidArgument(f"the device {device} needs PyTorch: install teletensor with its [torch] extra")
+    # Or PyTorch would compile some kernels with Triton as it goes, for which a server may well lack a C compiler.
+    os.environ.setdefault("TORCH_DISABLE_NATIVE_JIT", "1")
     from teletensor_server.engines.torch import TorchEngine
+    from teletensor_server.engines.torch.cuda import CudaEngine
 
-    return TorchEngine(device, threads)
+    return TorchEngine(device, threads) if device == "torch-cpu" else CudaEngine(device, threads, allow_tf32=allow_tf32)

@@ -10,7 +10,6 @@ import numpy as np
 
 from teletensor_protocol.codec import HostArray
 from teletensor_protocol.dtypes import BFLOAT16, DType
-from teletensor_protocol.errors import Error
 from teletensor_protocol.spec import Number, Spec
 
 Array: TypeAlias = Any
@@ -54,6 +53,7 @@ class Engine(ABC):
     fuses: bool
     """Whether its arrays are NumPy's, which threads can take through a chain of kernels block by block."""
     total_memory: int
+    """For a GPU, what other programs had left of it at the start."""
     xp: Namespace
 
     @abstractmethod
@@ -107,9 +107,25 @@ class Engine(ABC):
     def rest(self) -> None:  # noqa: B027
         """The calling thread has done its work, and may be idle for long."""
 
-    def explain(self, error: Exception) -> Error | None:
-        """The typed error for one of the library's own, if it is the user's to mend."""
+    def reaches(self, other: "Engine") -> bool:
+        """Whether `scatter` takes the other's arrays as they are."""
+        return other is self
+
+    # The rest is for a GPU, which runs behind the host and has a cache of memory of its own.
+
+    def bound(self, limit: int) -> None:  # noqa: B027
+        """Keep the cache within the device's limit."""
+
+    def trim_if_idle(self) -> None:  # noqa: B027
+        """Empty the cache if nothing has been allocated or freed since the last such call."""
+
+    def fatal_error(self) -> str | None:
+        """What has made the device useless to this process. It does not wait."""
         return None
 
+    def mark(self) -> Callable[[], None]:
+        """A function that waits for what has been queued up to now. This itself never fails."""
+        return self.synchronize
+
     def synchronize(self) -> None:  # noqa: B027
-        """Wait for work that the library has queued."""
+        """Wait for all that is queued, by whatever session."""

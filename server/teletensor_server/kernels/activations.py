@@ -3,12 +3,12 @@
 from teletensor_protocol.ops import activations as ops
 from teletensor_protocol.spec import Spec
 from teletensor_server.engines.base import Array, Namespace
-from teletensor_server.kernels.indexing import checked_indices
+from teletensor_server.kernels.checks import checked_indices
 from teletensor_server.kernels.registry import elementwise_primitive, kernel
 
-elementwise_primitive(ops.RELU)
-elementwise_primitive(ops.RELU_GRADIENT, "relu_gradient")
-elementwise_primitive(ops.SIGMOID)
+elementwise_primitive(ops.RELU, takes_halves=True)
+elementwise_primitive(ops.RELU_GRADIENT, "relu_gradient", takes_halves=True)
+elementwise_primitive(ops.SIGMOID, takes_halves=True)
 
 
 @kernel(ops.SWISH, scratch=1, elementwise=True)
@@ -16,12 +16,12 @@ def swish(xp: Namespace, x: Array) -> Array:
     return x * xp.sigmoid(x)
 
 
-@kernel(ops.GELU, scratch=2, elementwise=True)
+@kernel(ops.GELU, scratch=2, takes_halves=True, elementwise=True)
 def gelu(xp: Namespace, x: Array, *, approximate: bool) -> Array:
     return xp.gelu(x, approximate)
 
 
-@kernel(ops.GELU_GRADIENT, scratch=5, elementwise=True)
+@kernel(ops.GELU_GRADIENT, scratch=5, takes_halves=True, elementwise=True)
 def gelu_gradient(xp: Namespace, g: Array, x: Array, *, approximate: bool) -> Array:
     return xp.gelu_gradient(g, x, approximate)
 

@@ -4,21 +4,21 @@ import math
 
 from teletensor_protocol import dtypes
 from teletensor_protocol.ops import attention as ops
-from teletensor_protocol.spec import Shape, Spec
+from teletensor_protocol.spec import Spec
 from teletensor_server.engines.base import Array, Namespace
-from teletensor_server.kernels.dropout import draw_factors
+from teletensor_server.kernels import blockwise_attention
+from teletensor_server.kernels.random import next_seed
 from teletensor_server.kernels.registry import kernel
 from teletensor_server.kernels.scope import Scope
 
 
-def _scratch(query: Spec, key: Spec, *_: Spec | None, scores: Shape, result: Spec) -> int:
+def _weights_scratch(query: Spec, key: Spec, mask: Spec | None, *, result: Spec) -> int:
     """A few copies of the weights, and one of each operand as broadcast."""
-    batch, (queries, keys) = math.prod(result.shape[:-2]), scores[-2:]
-    operands = (queries + keys) * key.shape[-1] + keys * result.shape[-1]
-    return batch * (4 * queries * keys + 2 * operands) * query.dtype.itemsize
+    operands = math.prod(result.shape[:-2]) * sum(result.shape[-2:]) * key.shape[-1]
+    return (4 * result.size + 2 * operands) * query.dtype.itemsize
 
 
-@kernel(ops.ATTENTION_WEIGHTS, scratch=_scratch)
+@kernel(ops.ATTENTION_WEIGHTS, scratch=_weights_scratch)
 def attention_weights(
     xp: Namespace, query: Array, key: Array, attn_mask: Array | None, *, is_causal: bool, scale: float
 ) -> Array:
@@ -39,46 +39,27 @@ def attention_weights(
     return weights
 
 
-def _for_each_query_head(xp: Namespace, x: Array, query: Array) -> Array:
-    heads, shared = query.shape[-3], x.shape[-3]
-    return x if shared in (1, heads) else x[..., xp.arange(heads) * shared // max(heads, 1), :, :]
+def _scratch(query: Spec, key: Spec, value: Spec, mask: Spec | None, *, result: Spec) -> int:
+    """The operands with four axes, for which they may be copied, and the space for attention over those."""
+    *outer, heads = result.shape[:-2] or (1,)
+    folded = [Spec.new((math.prod(outer), heads, *x.shape[-2:]), x.dtype) for x in (query, key, value)]
+    is_folded = query.ndim == key.ndim == value.ndim == 4 and key.shape[1] == value.shape[1]
+    copies = 0 if is_folded else sum(x.nbytes for x in folded)
+    if mask and len(outer) > 1 and math.prod(mask.shape[:-3]) > 1:
+        mask = Spec.new((math.prod(outer), *mask.shape[-3:]), mask.dtype)
+        copies += mask.nbytes
+    return copies + blockwise_attention.scratch(*folded, mask)
 
 
-@kernel(ops.ATTENTION, scratch=_scratch)
+@kernel(ops.ATTENTION, scratch=_scratch, widen=False)
 def attention(
-    xp: Namespace,
-    query: Array,
-    key: Array,
-    value: Array,
-    attn_mask: Array | None,
-    *,
-    dropout_p: float,
-    is_causal: bool,
-    scale: float,
-    enable_gqa: bool,
-    scores: Shape,
-    scope: Scope,
+    xp: Namespace, *operands: Array, dropout_p: float, is_causal: bool, scale: float, result: Spec, scope: Scope
 ) -> Array:
-    if enable_gqa:
-        key, value = _for_each_query_head(xp, key, query), _for_each_query_head(xp, value, query)
-    weights = attention_weights(xp, query, key, attn_mask, is_causal=is_causal, scale=scale)
-    if dropout_p:
-        weights *= draw_factors(xp, scope, scores, weights, dropout_p)
-    return xp.matmul(weights, value)
-
-
-def _fusible(query: Spec, key: Spec, value: Spec, mask: Spec | None, *, dropout_p: float, is_causal: bool) -> bool:
-    """PyTorch's fused kernels do not draw from the session's generator, nor take two masks."""
-    return not (dropout_p or (is_causal and mask) or 0 in (query.size, key.size, value.size))
-
-
-# For most shapes PyTorch makes all the weights too.
-@kernel(ops.ATTENTION, library="torch", when=_fusible, scratch=_scratch)
-def fused_attention(xp: Namespace, *operands: Array, is_causal: bool, scale: float, enable_gqa: bool) -> Array:
+    if not result.size:
+        return xp.zeros(result.shape, result.dtype)
     query, key, value, mask = operands
-    if enable_gqa:
-        key, value = _for_each_query_head(xp, key, query), _for_each_query_head(xp, value, query)
-    if math.isfinite((query.sum() + key.sum()) * scale) and not xp.is_long_sum(key, key.shape[-2]):
-        return xp.fused_attention(query, key, value, mask, is_causal, scale)
-    # PyTorch mistakes a row of NaN for a masked one, and gives zeros; and it loses digits over very many keys.
-    return xp.matmul(attention_weights(xp, query, key, mask, is_causal=is_causal, scale=scale), value)
+    folded = *ops.fold(xp, query, key, value, mask, result.shape[:-2]), next_seed(xp, scope) if dropout_p else None
+    out, _ = blockwise_attention.attend(
+        xp, *folded, scale=scale, is_causal=is_causal, dropout_p=dropout_p, by_position=False, scope=scope
+    )
+    return out.reshape(result.shape)

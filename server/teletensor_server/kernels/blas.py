@@ -14,11 +14,8 @@ def axpby(xp: Namespace, x: Array, y: Array | None, alpha: Array | None, beta: A
     scaled = x if alpha is None else alpha * x
     if y is None:
         return scaled
-    if beta is not None and beta == 0:
-        # The old values may be NaN, which a product with zero would keep.
-        xp.copyto(y, scaled)
-        return None
     if beta is not None:
+        xp.zero_if(y, beta.reshape(()) == 0)  # The old values may be NaN, which a product with zero would keep.
         y *= beta
     y += scaled
     return None

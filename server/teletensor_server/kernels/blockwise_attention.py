@@ -22,7 +22,7 @@ def _rows(query: Shape, key: Shape) -> int:
     return max(_BLOCK // max(query[0] * query[1] * key[2], 1), _FEWEST_ROWS)
 
 
-def _scratch(query: Spec, key: Spec, value: Spec, mask: Spec | None, *_: Spec | None) -> int:
+def scratch(query: Spec, key: Spec, value: Spec, mask: Spec | None, *_: Spec | None) -> int:
     batch, heads, length, width = query.shape
     weights = batch * heads * min(_rows(query.shape, key.shape), length) * key.shape[2]
     operands = batch * heads * (length + key.shape[2]) * (width + value.shape[3] + 1)
@@ -81,10 +81,6 @@ class _Attention(NamedTuple):
     def widened(self, xp: Namespace) -> "_Attention":
         return self._replace(query=_wide(xp, self.query), key=_wide(xp, self.key), value=_wide(xp, self.value))
 
-    def is_fused(self, xp: Namespace) -> bool:
-        """Whether the engine has a kernel for it. None draws from our generators."""
-        return not self.dropout_p and xp.has_flash_attention(self.query, self.key, self.value, self.scale)
-
 
 def _forward(xp: Namespace, scope: Scope, call: _Attention) -> tuple[Array, Array]:
     shape, dtype = tuple(call.query.shape[:3]), call.query.dtype
@@ -102,15 +98,12 @@ def _forward(xp: Namespace, scope: Scope, call: _Attention) -> tuple[Array, Arra
     return out, totals
 
 
-@kernel(ops.ATTEND, scratch=_scratch, widen=False)
+@kernel(ops.ATTEND, scratch=scratch, widen=False)
 def attend(
     xp: Namespace, *operands: Any, scale: float, is_causal: bool, dropout_p: float, by_position: bool, scope: Scope
 ) -> Any:
     call = _Attention._make((*operands, scale, is_causal, dropout_p))
-    if call.is_fused(xp):
-        out, totals = xp.flash_attention(*operands[:4], is_causal, scale)
-    else:
-        out, totals = _forward(xp, scope, call.widened(xp))
+    out, totals = xp.fused_attention(*call) or _forward(xp, scope, call.widened(xp))
     return xp.swapaxes(out, 1, 2) if by_position else out, xp.swapaxes(totals, 1, 2)
 
 
@@ -139,13 +132,15 @@ def _backward(xp: Namespace, scope: Scope, call: _Attention, out: Array, g: Arra
     return [by_query, by_key, by_value, *([] if mask is None or by_mask is None else [by_mask.reshape(mask.shape)])]
 
 
-@kernel(ops.ATTEND_GRADIENT, scratch=_scratch, widen=False)
+@kernel(ops.ATTEND_GRADIENT, scratch=scratch, widen=False)
 def attend_gradient(
     xp: Namespace, *operands: Any, scale: float, is_causal: bool, dropout_p: float, of_mask: bool, scope: Scope
 ) -> Any:
     call, (out, totals, g) = _Attention._make((*operands[:5], scale, is_causal, dropout_p)), operands[5:]
-    if not of_mask and call.is_fused(xp):
-        found = xp.flash_attention_gradient(*operands[:4], out, totals, g, is_causal, scale)
-    else:
-        found = _backward(xp, scope, call.widened(xp), _wide(xp, out), _wide(xp, g), call.mask if of_mask else None)
+    if of_mask and dropout_p and not scope.engine.on_host:
+        # Only the kernel that made the draws can repeat them, and it makes a gradient for each score.
+        scope.reserve(2 * math.prod((*call.query.shape[:3], call.key.shape[2])) * call.query.itemsize)
+    found = xp.fused_attention_gradient(*call, out, totals, g, of_mask) or _backward(
+        xp, scope, call.widened(xp), _wide(xp, out), _wide(xp, g), call.mask if of_mask else None
+    )
     return *(xp.swapaxes(x, 1, 2) for x in found[:3]), *found[3:]

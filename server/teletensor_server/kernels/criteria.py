@@ -4,11 +4,10 @@ import math
 from typing import Any
 
 from teletensor_protocol import dtypes
-from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.ops import criteria as ops
 from teletensor_protocol.spec import Shape, Spec
 from teletensor_server.engines.base import Array, Namespace
-from teletensor_server.kernels.indexing import checked_indices
+from teletensor_server.kernels.checks import checked_indices, require
 from teletensor_server.kernels.registry import kernel
 
 
@@ -57,8 +56,8 @@ def _softplus(xp: Namespace, x: Array) -> Array:
 
 def _losses(xp: Namespace, x: Array, target: Array, positive_weight: Array | None, kind: str, width: float) -> Array:
     if kind == "bce":
-        if xp.any((x < 0) | (x > 1) | (target < 0) | (target > 1) | (x != x)):
-            raise InvalidArgument("all elements of input and target should be between 0 and 1")
+        valid = (x >= 0) & (x <= 1) & ~((target < 0) | (target > 1))
+        require(xp, valid, "all elements of input and target should be between 0 and 1")
         floor = xp.full((), -100, x.dtype)
         return (target - 1) * xp.maximum(xp.log1p(-x), floor) - target * xp.maximum(xp.log(x), floor)
     if kind == "bce_with_logits":

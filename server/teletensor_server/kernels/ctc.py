@@ -13,7 +13,7 @@ from teletensor_protocol.ops import criteria
 from teletensor_protocol.ops import losses as ops
 from teletensor_protocol.spec import Spec
 from teletensor_server.engines.base import Array, Namespace
-from teletensor_server.kernels.indexing import checked_indices
+from teletensor_server.kernels.checks import checked_indices
 from teletensor_server.kernels.losses import reduced
 from teletensor_server.kernels.registry import kernel
 from teletensor_server.kernels.scope import Scope
@@ -43,6 +43,24 @@ def ctc_loss(
         return reduced(xp.zeros((0,), logits.dtype), reduction, xp.zeros_like(logits) if keep else None)
     losses, slope = _align(xp, scope, xp.log_softmax(logits, -1), states, last, lengths, keep)
     return reduced(losses, reduction, slope)
+
+
+@kernel(ops.CTC_LOSS, ops.CTC_LOSS_KEEPING, library="torch", when=lambda logits, *_: logits.size > 0, scratch=_scratch)
+def fused_ctc_loss(
+    xp: Namespace,
+    logits: Array,
+    labels: Array,
+    lengths: Array | None,
+    *,
+    padding_mask: int,
+    reduction: str,
+    keep: bool = False,
+) -> Any:
+    states, last = _states(xp, labels, padding_mask, logits.shape[2])
+    logs, lengths = xp.log_softmax(logits, -1), _lengths(xp, lengths, *logits.shape[:2])
+    losses, slope = xp.fused_ctc(logs, states[:, 1::2], lengths, last[:, 0] // 2, 0, keep)
+    # PyTorch gives NaN for a class that is masked with -inf.
+    return reduced(losses, reduction, None if slope is None else xp.where(logs == -math.inf, 0, slope))
 
 
 def _align(
@@ -119,8 +137,9 @@ def ctc_loss_gradient(xp: Namespace, g: Array, slope: Array, logits: Array, *, r
 
 def _padded_targets(xp: Namespace, scope: Scope, logs: Array, targets: Array, counts: Array, blank: int) -> Array:
     """A checked row of labels for each sequence, as long as the longest and filled up with blanks."""
-    (steps, batch, classes), longest, room = logs.shape, int(xp.max(counts)), targets.shape[-1]
-    if int(xp.min(counts)) < 0 or longest > room or (targets.ndim == 1 and int(xp.sum(counts)) != room):
+    (steps, batch, classes), room = logs.shape, targets.shape[-1]
+    shortest, longest, total = xp.as_integers(xp.min(counts), xp.max(counts), xp.sum(counts))
+    if shortest < 0 or longest > room or (targets.ndim == 1 and total != room):
         raise InvalidArgument(
             f"target_lengths must not be negative, and must fit targets of shape {tuple(targets.shape)}"
         )
@@ -145,4 +164,4 @@ def fused_ctc(
     xp: Namespace, logs: Array, targets: Array, lengths: Array, counts: Array, *, blank: int, scope: Scope
 ) -> Any:
     labels = _padded_targets(xp, scope, logs, targets, counts, blank)
-    return xp.fused_ctc(logs, labels, _lengths(xp, lengths, *logs.shape[:2]), counts, blank)
+    return xp.fused_ctc(logs, labels, _lengths(xp, lengths, *logs.shape[:2]), counts, blank, True)

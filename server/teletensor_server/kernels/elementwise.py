@@ -2,16 +2,18 @@
 
 import math
 
-from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.op import Op
 from teletensor_protocol.ops import elementwise as ops
 from teletensor_protocol.spec import Spec
 from teletensor_server.engines.base import Array, Namespace
+from teletensor_server.kernels.checks import require
 from teletensor_server.kernels.registry import elementwise_primitive, kernel
+
+_IN_HALF_PRECISION = (ops.ADD, ops.SUBTRACT, ops.MULTIPLY, ops.DIVIDE, ops.NEGATIVE, ops.SQRT, ops.EXP, ops.TANH)
 
 for _op in vars(ops).values():
     if isinstance(_op, Op) and _op not in (ops.CLIP, ops.NEXTAFTER, ops.POW, ops.WHERE):
-        elementwise_primitive(_op)
+        elementwise_primitive(_op, takes_halves=_op in _IN_HALF_PRECISION)
 elementwise_primitive(ops.POW, "power")
 
 
@@ -33,8 +35,8 @@ def nextafter(xp: Namespace, x1: Array, x2: Array) -> Array:
 
 @kernel(ops.POW, kinds="i", scratch=1)
 def signed_power(xp: Namespace, x1: Array, x2: Array, *, result: Spec) -> Array:
-    if result.size and xp.any(x2 < 0):
-        raise InvalidArgument("integers cannot be raised to a negative integer power")
+    if result.size:
+        require(xp, x2 >= 0, "integers cannot be raised to a negative integer power")
     return xp.power(x1, x2)
 
 

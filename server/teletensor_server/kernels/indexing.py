@@ -11,17 +11,9 @@ from teletensor_protocol.spec import Shape, broadcast_shapes, broadcasts_to
 from teletensor_server.engines.base import Array, Namespace
 from teletensor_server.engines.scratch import allocated_by
 from teletensor_server.engines.summation import DOUBLE, LONG_RUN
+from teletensor_server.kernels.checks import checked_indices
 from teletensor_server.kernels.registry import kernel
 from teletensor_server.kernels.scope import Scope
-
-
-def checked_indices(xp: Namespace, indices: Array, length: int, *, wrap: bool = True) -> Array:
-    """The indices as int64, if all fit an axis of `length`. One that did not would ruin a CUDA process."""
-    if 0 not in indices.shape:
-        for index in (int(xp.min(indices)), int(xp.max(indices))):
-            if not (-length if wrap else 0) <= index < length:
-                raise OutOfRange(f"index {index} is out of range for an axis of length {length}")
-    return xp.astype(indices, dtypes.INT64)
 
 
 def _pickers(xp: Namespace, scope: Scope, x: Array, arrays: Sequence[Array]) -> tuple[tuple[Array, ...], Shape]:

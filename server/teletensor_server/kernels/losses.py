@@ -7,7 +7,7 @@ from teletensor_protocol import dtypes
 from teletensor_protocol.ops import losses as ops
 from teletensor_protocol.spec import Spec
 from teletensor_server.engines.base import Array, Namespace
-from teletensor_server.kernels.indexing import checked_indices
+from teletensor_server.kernels.checks import checked_indices
 from teletensor_server.kernels.registry import kernel
 
 

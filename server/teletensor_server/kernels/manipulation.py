@@ -1,11 +1,14 @@
 """Kernels for the rearrangements that cannot be views."""
 
+from functools import partial
+
 from teletensor_protocol import dtypes
 from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.index import along
 from teletensor_protocol.ops import manipulation as ops
 from teletensor_protocol.spec import Shape, Spec
 from teletensor_server.engines.base import Array, Namespace
+from teletensor_server.kernels.checks import check
 from teletensor_server.kernels.registry import kernel
 from teletensor_server.kernels.scope import Scope
 
@@ -51,11 +54,24 @@ def tile(xp: Namespace, x: Array, *, tiles: list[tuple[int, int]], result: Spec)
     return xp.copy(spread).reshape(result.shape)
 
 
-def _repeated_length(xp: Namespace, repeats: Array, slices: int) -> int:
+def _judge_counts(size: int | None, least: int, total: int) -> None:
+    if ops.repeated_length(least, total) != size is not None:
+        raise InvalidArgument(f"the counts add up to {total}, but size is {size}")
+
+
+def _repeated_length(xp: Namespace, repeats: Array, slices: int, size: int | None) -> int:
+    """With a `size` that they could fit, the counts may turn out to be wrong only later."""
     if 0 in repeats.shape:
+        _judge_counts(size, 0, 0)
         return 0
-    total = float(xp.sum(repeats, dtype=dtypes.FLOAT64)) * (1 if repeats.shape == (slices,) else slices)
-    return ops.repeated_length(int(xp.min(repeats)), total)
+    is_single = repeats.shape != (slices,)
+    total = xp.sum(repeats, dtype=dtypes.FLOAT64) * (slices if is_single else 1)
+    evidence = xp.min(repeats), xp.astype(total.clip(-(2**62), 2**62), dtypes.INT64)
+    if size is not None and slices and not (is_single and size % slices):
+        check(xp, partial(_judge_counts, size), *evidence)
+        return size
+    _judge_counts(size, *(numbers := xp.as_integers(*evidence)))
+    return int(numbers[1])
 
 
 @kernel(ops.REPEAT, scratch=lambda x, repeats: x.nbytes * (not x.is_row_major) + 16 * repeats.size, widen=False)
@@ -64,9 +80,7 @@ def repeat(
 ) -> Array:
     """Made of a broadcast copy or a gather, since NumPy's own holds the GIL throughout."""
     before, slices, after = layout[:axis], layout[axis], layout[axis + 1 :]
-    length = _repeated_length(xp, repeats, slices)
-    if size not in (None, length):
-        raise InvalidArgument(f"the counts add up to {length}, but size is {size}")
+    length = _repeated_length(xp, repeats, slices, size)
     result = Spec.new((*before, length, *after), xp.dtype_of(x))
     scope.reserve(result.nbytes if size is None else 0)
     if not result.size:
@@ -78,4 +92,4 @@ def repeat(
     # A gather along a later axis, or from another layout, is not row-major, and is copied once more.
     scope.reserve(16 * length + result.nbytes * (axis > 0 or not scope.operands[0].spec.is_row_major))
     ends = xp.cumsum(repeats, dtype=dtypes.INT64)
-    return x[along(axis, xp.searchsorted(ends, xp.arange(length), side="right"))]
+    return x[along(axis, xp.searchsorted(ends[:-1], xp.arange(length), side="right"))]

@@ -14,8 +14,7 @@ def _product_scratch(x1: Spec, x2: Spec, *, transpose_x1: bool, transpose_x2: bo
     return allocated_by(xp.matmul, turned(x1, transpose_x1), turned(x2, transpose_x2))
 
 
-@kernel(ops.MATMUL, scratch=_product_scratch)
-@kernel(ops.MATMUL, library="torch", scratch=_product_scratch, widen=False)
+@kernel(ops.MATMUL, scratch=_product_scratch, takes_halves=True)
 def matmul(xp: Namespace, x1: Array, x2: Array, *, transpose_x1: bool, transpose_x2: bool) -> Array:
     left = x1.mT if transpose_x1 and x1.ndim > 1 else x1
     right = x2.mT if transpose_x2 and x2.ndim > 1 else x2

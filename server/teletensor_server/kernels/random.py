@@ -1,7 +1,9 @@
 """Kernels that draw from the session's own generator."""
 
+import hashlib
 import struct
 import zlib
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.ops import random as ops
 from teletensor_protocol.spec import Shape, Spec
 from teletensor_server.engines.base import Array, Namespace
+from teletensor_server.kernels.checks import require
 from teletensor_server.kernels.registry import kernel
 from teletensor_server.kernels.scope import Scope
 
@@ -35,6 +38,12 @@ def uniform_like(xp: Namespace, scope: Scope, shape: Shape, dtype: DType) -> Arr
     return generator(xp, scope).random(tuple(shape), dtypes.widened(dtype))
 
 
+def next_seed(xp: Namespace, scope: Scope) -> int:
+    """It is made from the generator's state, which is on the host even for a GPU."""
+    uniform_like(xp, scope, (), dtypes.FLOAT64)
+    return int.from_bytes(hashlib.blake2b(xp.generator_state(generator(xp, scope)), digest_size=7).digest())
+
+
 def _draws(*parameters: Spec, result: Spec) -> int:
     """Draws are made in float32 at least, and up to four such arrays live beside the result."""
     return 4 * result.size * dtypes.widened(result.dtype).itemsize
@@ -44,6 +53,12 @@ def _draws(*parameters: Spec, result: Spec) -> int:
 def seed(xp: Namespace, n: int, *, scope: Scope) -> None:
     ops.check_seed(n)
     scope.context.state.update({_SEED: n, _GENERATORS: {}})
+
+
+@kernel(ops.DRAW_SEED, scratch=lambda: 3 * ops.STATE_BYTES)
+def draw_seed(xp: Namespace, *, scope: Scope) -> Array:
+    scope.memos[0] = seed = next_seed(xp, scope)
+    return xp.full((), seed, dtypes.INT64)
 
 
 @kernel(ops.GET_STATE, scratch=2)
@@ -65,7 +80,7 @@ def set_state(xp: Namespace, state: Array, *, scope: Scope) -> None:
 
 @kernel(ops.UNIFORM, scratch=_draws, widen=False)
 def uniform(xp: Namespace, low: Array, high: Array, *, result: Spec, scope: Scope) -> Array:
-    ops.check_uniform(low, high)
+    ops.check_uniform(low, high, partial(require, xp))
     share = uniform_like(xp, scope, result.shape, result.dtype)
     # A weighted mean cannot overflow, as `high - low` can. Rounding may still carry it to `high`, or past a bound.
     values = (1 - share) * xp.astype(low, share.dtype) + share * xp.astype(high, share.dtype)
@@ -74,7 +89,7 @@ def uniform(xp: Namespace, low: Array, high: Array, *, result: Spec, scope: Scop
 
 @kernel(ops.NORMAL, scratch=0.25)
 def normal(xp: Namespace, mean: Array, std: Array, *, result: Spec, scope: Scope) -> Array:
-    ops.check_normal(mean, std)
+    ops.check_normal(mean, std, partial(require, xp))
     values = generator(xp, scope).standard_normal(result.shape, dtypes.widened(result.dtype))
     values *= std
     values += mean
@@ -83,7 +98,7 @@ def normal(xp: Namespace, mean: Array, std: Array, *, result: Spec, scope: Scope
 
 @kernel(ops.BERNOULLI, scratch=lambda p, *, result: 9 * result.size)
 def bernoulli(xp: Namespace, p: Array, *, result: Spec, scope: Scope) -> Array:
-    ops.check_bernoulli(p)
+    ops.check_bernoulli(p, partial(require, xp))
     return uniform_like(xp, scope, result.shape, dtypes.FLOAT64) < p
 
 

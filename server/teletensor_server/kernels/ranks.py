@@ -3,11 +3,11 @@
 import math
 
 from teletensor_protocol import dtypes
-from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.ops import ranks as ops
 from teletensor_protocol.spec import Shape, Spec
 from teletensor_server.engines.base import Array, Namespace
 from teletensor_server.engines.scratch import allocated_by
+from teletensor_server.kernels.checks import require
 from teletensor_server.kernels.registry import kernel
 
 
@@ -40,8 +40,8 @@ def median(xp: Namespace, x: Array, *, axis: Shape, result: Spec) -> Array:
 
 @kernel(ops.QUANTILE, scratch=_sorting_scratch)
 def quantile(xp: Namespace, x: Array, q: Array, *, axis: Shape, method: str, result: Spec) -> Array:
-    if not xp.all((q >= 0) & (q <= 1)):
-        raise InvalidArgument("q must be from 0 to 1")
+    if not require(xp, valid := (q >= 0) & (q <= 1), "q must be from 0 to 1"):
+        q = xp.where(valid, q, 0)
     rows = _sorted_rows(xp, x, axis)
     last = rows.shape[1] - 1
     places = q.reshape(-1) * last
@@ -80,7 +80,7 @@ def top_k(xp: Namespace, x: Array, *, k: int, axis: int, result: Spec) -> tuple[
     earlier = ties[..., -1:] - xp.sum(tied, axis=-1, keepdims=True)
     chosen = above | (tied & (ties <= earlier + k - xp.sum(above, axis=-1, keepdims=True)))
     # A stable sort of them from last to first, read backwards, leaves equal ones in their own order.
-    indices = xp.flip((xp.nonzero(chosen.reshape(-1))[0] % x.shape[-1]).reshape(*x.shape[:-1], k), -1)
+    indices = xp.flip((xp.first_true(chosen.reshape(-1), result.size) % x.shape[-1]).reshape(*x.shape[:-1], k), -1)
     order = xp.flip(xp.argsort(xp.take_along_axis(x, indices, -1), axis=-1, stable=True), -1)
     indices = xp.take_along_axis(indices, order, -1)
     return xp.swapaxes(xp.take_along_axis(x, indices, -1), axis, -1), xp.swapaxes(indices, axis, -1)

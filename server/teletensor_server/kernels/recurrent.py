@@ -1,8 +1,7 @@
-"""Kernels for recurrent networks. Only the product with the hidden state is left inside the loop over time."""
+"""Kernels for recurrent networks, step by step. Only the product with the hidden state is inside the loop."""
 
 import math
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 from teletensor_protocol.ops import recurrent as ops
@@ -43,7 +42,7 @@ def _own_columns(y: Array, net: Net, run: int) -> Array:
     return y[..., start : start + net.hidden_size]
 
 
-def _state(xp: Namespace, state: Array | None, like: Array, net: Net) -> Array:
+def first_state(xp: Namespace, state: Array | None, like: Array, net: Net) -> Array:
     shape = net.runs, net.batch, net.hidden_size
     return xp.zeros(shape, like.dtype) if state is None else xp.copy(state).reshape(shape)
 
@@ -57,14 +56,14 @@ def _by_gate(products: Array, net: Net, *steps: int) -> Array:
     return products.reshape(*steps, net.batch, GATES[net.mode], net.hidden_size).swapaxes(-3, -2)
 
 
-def _scratch(x: Spec, *_: Spec | None, net: Net, padding: int = 0) -> int:
-    widest = max(net.input_size, net.directions * net.hidden_size) + padding
+def scratch(x: Spec, *_: Spec | None, net: Net) -> int:
+    widest = max(net.input_size, net.directions * net.hidden_size)
     per_step = net.batch * (4 * net.rows + (6 + net.layers) * widest)
     views = 2048 * net.runs
     return ((net.steps + 4) * per_step + 2 * net.weight_count) * x.dtype.itemsize + views
 
 
-@kernel(ops.RNN, ops.RNN_KEEPING, scratch=_scratch)
+@kernel(ops.RNN, ops.RNN_KEEPING, scratch=scratch)
 def rnn(
     xp: Namespace,
     x: Array,
@@ -77,25 +76,14 @@ def rnn(
     keep: bool = False,
     lengths: Array | None = None,
 ) -> Any:
-    h, c = _state(xp, h0, x, net), _state(xp, c0, x, net)
+    h, c = first_state(xp, h0, x, net), first_state(xp, c0, x, net)
     steps = x.reshape(net.steps, net.batch, net.input_size)
     kept = _forward(xp, scope, net, _unpack(weights, net), steps, h, c, keep, lengths)
-    results = _batched_like(x, kept[1][-1], *([h, c] if net.mode == "lstm" else [h]))
+    results = batched_like(x, kept[1][-1], *([h, c] if net.mode == "lstm" else [h]))
     return (*results, *kept) if keep else results
 
 
-_padded_scratch = partial(_scratch, padding=16)
-"""oneDNN pads each row."""
-
-
-@kernel(ops.RNN, library="torch", when=lambda x, *_, net: x.size > 0 and not net.dropout, scratch=_padded_scratch)
-def fused_rnn(xp: Namespace, x: Array, weights: Array, h0: Array | None, c0: Array | None, *, net: Net) -> Any:
-    steps, flat = x.reshape(net.steps, net.batch, -1), [part for run in _unpack(weights, net) for part in run]
-    h, c = _state(xp, h0, x, net), _state(xp, c0, x, net)
-    return _batched_like(x, *xp.fused_rnn(net.mode, steps, flat, h, c, net.layers, net.directions == 2))
-
-
-def _batched_like(x: Array, *results: Array) -> list[Array]:
+def batched_like(x: Array, *results: Array) -> list[Array]:
     return [array.reshape(len(array), *x.shape[1:-1], array.shape[-1]) for array in results]
 
 
@@ -146,7 +134,7 @@ def _fill(target: Array, parts: Sequence[Array]) -> None:
         target[position] = part
 
 
-@kernel(ops.RNN_GRADIENT, scratch=_scratch)
+@kernel(ops.RNN_GRADIENT, scratch=scratch)
 def rnn_gradient(
     xp: Namespace,
     x: Array,
@@ -166,7 +154,7 @@ def rnn_gradient(
 ) -> tuple[Array, ...]:
     shape, state_shape = x.shape, gh.shape
     x, gy = x.reshape(net.steps, net.batch, net.input_size), gy.reshape(outputs.shape[1:])
-    h0, c0, gh, gc = (_state(xp, state, x, net) for state in (h0, c0, gh, gc))
+    h0, c0, gh, gc = (first_state(xp, state, x, net) for state in (h0, c0, gh, gc))
     by_weights = xp.zeros(tuple(weights.shape), x.dtype)
     parameters, gradients = _unpack(weights, net), _unpack(by_weights, net)
     for layer in reversed(range(net.layers)):
@@ -217,7 +205,7 @@ def _backward(
 
 
 def _ragged_scratch(lengths: Spec, x: Spec, *_: Spec | None, net: Net) -> int:
-    return _scratch(x, net=net)
+    return scratch(x, net=net)
 
 
 @kernel(ops.RAGGED_RNN, scratch=_ragged_scratch)

@@ -10,7 +10,7 @@ one that is written. A kernel that writes in place must check all that can fail 
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, TypeAlias, TypeVar
 
@@ -58,7 +58,9 @@ def named_by(function: Callable[..., Any], settings: Mapping[str, Any]) -> dict[
     return {name: settings[name] for name in _KEYWORDS[function] if name in settings}
 
 
-def _register(op: Op, library: str | None, kinds: str, entry: Kernel) -> None:
+def _register(op: Op, library: str | None, kinds: str, entry: Kernel, takes_halves: bool = False) -> None:
+    if takes_halves:
+        _register(op, "torch", kinds, replace(entry, widen=False))
     for kind in kinds or (None,):
         if _KERNELS.setdefault((op.name, library, kind), entry) is not entry:
             raise ValueError(f"the op {op.name} has two kernels for {library or 'any engine'}")
@@ -70,27 +72,29 @@ def kernel(
     kinds: str = "",
     scratch: Scratch = 3,
     widen: bool = True,
+    takes_halves: bool = False,
     elementwise: bool = False,
     when: Callable[..., bool] = Kernel.when,
 ) -> Callable[[_Function], _Function]:
     """Register a kernel for every engine, or only for one `library`, or only for results of some `kinds`.
 
-    With `widen`, float16 and bfloat16 operands arrive as float32. `elementwise` promises that each element of
-    the result depends only on the operands' elements at its place, and that no value makes the kernel fail.
+    With `widen`, float16 and bfloat16 operands arrive as float32; but not on PyTorch if it `takes_halves`, which is
+    for a single primitive that rounds only its result. `elementwise` promises that each element of the result
+    depends only on the operands' elements at its place, and that no value makes the kernel fail.
     `when` gets the operands' specs and the keywords that it names; calls that it declines go to a more general kernel.
     """
 
     def register(function: _Function) -> _Function:
         for op in ops:
-            _register(op, library, kinds, Kernel(function, scratch, widen, elementwise, when))
+            _register(op, library, kinds, Kernel(function, scratch, widen, elementwise, when), takes_halves)
         return function
 
     return register
 
 
-def elementwise_primitive(op: Op, name: str | None = None) -> None:
+def elementwise_primitive(op: Op, name: str | None = None, *, takes_halves: bool = False) -> None:
     """Let the primitive of the op's name, or of `name`, be its kernel."""
-    _register(op, None, "", Kernel(name or op.name))
+    _register(op, None, "", Kernel(name or op.name), takes_halves)
 
 
 def on_failure(*ops: Op) -> Callable[[_Function], _Function]:

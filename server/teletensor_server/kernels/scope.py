@@ -24,11 +24,17 @@ class Scope:
         self.context = context
         self.operands = operands
         self.engine = reservation.account.engine
+        self.memos: dict[int, object] = {}
+        """What the kernel leaves with the storage of its results, by their positions."""
         self._reservation = reservation
 
     def reserve(self, size: int) -> None:
         """Charge for memory whose size depends on the data, before allocating it, until the kernel ends."""
         self._reservation.grow(size)
+
+    def hold(self, size: int) -> Reservation:
+        """Take some of the kernel's scratch space for a memo, which outlasts it."""
+        return self._reservation.split(size)
 
     def check_cancelled(self) -> None:
         """For a kernel that loops for long."""

@@ -4,7 +4,7 @@ from teletensor_protocol.index import along
 from teletensor_protocol.ops import selection as ops
 from teletensor_protocol.spec import Spec
 from teletensor_server.engines.base import Array, Namespace
-from teletensor_server.kernels.indexing import checked_indices
+from teletensor_server.kernels.checks import checked_indices
 from teletensor_server.kernels.registry import kernel
 
 

@@ -5,7 +5,7 @@ from teletensor_protocol.ops import sorting as ops
 from teletensor_protocol.spec import Spec
 from teletensor_server.engines.base import Array, Namespace
 from teletensor_server.engines.scratch import allocated_by
-from teletensor_server.kernels.indexing import checked_indices
+from teletensor_server.kernels.checks import checked_indices
 from teletensor_server.kernels.registry import kernel
 from teletensor_server.kernels.scope import Scope
 
@@ -14,7 +14,7 @@ from teletensor_server.kernels.scope import Scope
 def sort(xp: Namespace, x: Array, *, axis: int, descending: bool, stable: bool, result: Spec) -> Array:
     x = x.reshape(result.shape)
     # Stability is several times slower, and shows only among zeros, whose signs may differ.
-    stable = stable and (result.kind == "c" or (result.kind == "f" and not xp.all(x)))
+    stable = stable and (result.kind == "c" or (result.kind == "f" and xp.may_hold(x == 0)))
     if descending:
         return xp.flip(xp.sort(xp.flip(x, axis), axis=axis, stable=stable), axis)
     return xp.sort(x, axis=axis, stable=stable)
@@ -46,7 +46,7 @@ def isin(xp: Namespace, x1: Array, x2: Array, *, invert: bool, result: Spec) -> 
         return xp.full(result.shape, invert, dtypes.BOOL)
     members = xp.sort(x2.reshape(-1))
     # Leaving the last member out of the search keeps every position in range.
-    nearest = members[xp.searchsorted(members[:-1], x1)]
+    nearest = members[xp.searchsorted(members[:-1], x1.reshape(-1))].reshape(x1.shape)
     return nearest != x1 if invert else nearest == x1
 
 

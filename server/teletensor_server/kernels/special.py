@@ -30,13 +30,13 @@ def special(xp: Namespace, x: Array, *, name: str) -> Array:
 def polygamma(xp: Namespace, x: Array, *, order: int) -> Array:
     """A multiple of ζ(order + 1, x), the sum over k ≥ 0 of 1 / (x + k) ** (order + 1)."""
     x = xp.astype(x, dtypes.FLOAT64)
-    power = xp.asarray(order + 1, dtypes.FLOAT64)
+    power = xp.full((), order + 1, dtypes.FLOAT64)
     sign = (-1) ** (order + 1)
     # The libraries add the terms with x + k < 0 one by one, which could take years. Mirrored, they are two more sums.
     negative = x < 0
     start = xp.where(negative, x - xp.floor(x), x)
     total = xp.zeta(power, start)
-    if xp.any(negative):
+    if xp.may_hold(negative):
         mirrored = xp.zeta(power, 1 - xp.where(negative, start, 0)) - xp.zeta(power, 1 + xp.abs(x))
         total = xp.where(negative, total + sign * mirrored, total)
     return sign * float(math.factorial(order)) * total

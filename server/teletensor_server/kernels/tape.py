@@ -9,9 +9,9 @@ from teletensor_server.kernels.scope import Scope
 
 
 @kernel(ops.VERSION, scratch=0, widen=False)
-def version(xp: Namespace, x: Array, expected: Array | None, *, scope: Scope) -> Array:
-    now = scope.operands[0].storage.version
-    if expected is not None and int(expected) != now:
+def version(xp: Namespace, x: Array, expected: int | None, *, scope: Scope) -> Array:
+    scope.memos[0] = now = scope.operands[0].storage.version
+    if expected is not None and expected != now:
         raise InvalidArgument(
             "a named tensor that the gradient needs was overwritten after it was used; differentiate a copy of it"
         )

@@ -14,9 +14,9 @@ HANDLE_BYTES = 768
 _LARGE_BYTES = 4 * 2**20
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Pool:
-    """The memory of one device, or of one user over all devices."""
+    """The memory of one GPU, of the host's devices together, or of one user over all devices."""
 
     label: str
     limit: int
@@ -91,12 +91,17 @@ class Reservation:
 class Ledger:
     """Every device's pool, and every user's accounts."""
 
-    def __init__(self, limits: Mapping[Engine, int], user_limit: int | None) -> None:
-        self.devices = {engine: Pool(f"the device {engine.name}", limit) for engine, limit in limits.items()}
+    def __init__(self, pools: Mapping[Engine, Pool], user_limit: int | None) -> None:
+        self.devices = pools
         self.users: dict[str, dict[Engine, Account]] = {}
         self._user_limit = user_limit or sys.maxsize
         # Reentrant, since the garbage collector may release in the middle of a charge.
         self._lock = threading.RLock()
+
+    def used(self, engine: Engine) -> int:
+        """By all users on this device, whose pool may serve another too."""
+        with self._lock:
+            return sum(accounts[engine].used for accounts in self.users.values())
 
     def accounts(self, user: str) -> dict[Engine, Account]:
         with self._lock:

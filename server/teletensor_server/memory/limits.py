@@ -6,25 +6,30 @@ from collections.abc import Sequence
 from teletensor_protocol.limits import format_size
 from teletensor_server.config import Config
 from teletensor_server.engines.base import Engine
+from teletensor_server.memory.accounts import Pool
 
 log = logging.getLogger("teletensor")
 
 _DEFAULT_SHARE = 0.8
 
 
-def device_limits(config: Config, engines: Sequence[Engine]) -> dict[Engine, int]:
+def device_pools(config: Config, engines: Sequence[Engine]) -> dict[Engine, Pool]:
     """It warns of a limit that memory would run out before, since that one protects nobody."""
-    limits = {engine: config.memory_limit or int(engine.total_memory * _DEFAULT_SHARE) for engine in engines}
-    on_host = [engine for engine in engines if engine.on_host]
+    on_host, pools = [engine for engine in engines if engine.on_host], {}
     for sharers in filter(None, [on_host, *([engine] for engine in engines if not engine.on_host)]):
-        allowed, there = sum(limits[engine] for engine in sharers), sharers[0].total_memory
-        if allowed > there:
+        names, there = " and ".join(engine.name for engine in sharers), sharers[0].total_memory
+        label = f"the device {names}" if len(sharers) == 1 else f"the pool of {names}"
+        pool = Pool(label, config.memory_limit or int(there * _DEFAULT_SHARE))
+        if pool.limit > there:
             log.warning(
                 "--memory-limit lets %s take %s, but there is only %s; lower it, or the server may be killed",
-                " and ".join(engine.name for engine in sharers),
-                format_size(allowed),
+                names,
+                format_size(pool.limit),
                 format_size(there),
             )
-    if (config.user_memory_limit or 0) > (total := sum(limits.values())):
+        for engine in sharers:
+            engine.bound(pool.limit)
+            pools[engine] = pool
+    if (config.user_memory_limit or 0) > (total := sum(pool.limit for pool in set(pools.values()))):
         log.warning("--user-memory-limit has no effect, since all devices together allow %s", format_size(total))
-    return limits
+    return {engine: pools[engine] for engine in engines}

@@ -9,7 +9,6 @@ import mmap
 import platform
 import threading
 import time
-from collections.abc import Sequence
 from pathlib import Path
 
 from teletensor_server.memory.accounts import Ledger, Pool
@@ -31,50 +30,45 @@ def tune() -> None:
 
 def trim_in_background(ledger: Ledger) -> None:
     if _glibc is not None:
-        pools = [pool for engine, pool in ledger.devices.items() if engine.on_host]
-        trimmer = _Trimmer(_glibc, pools)
-        for pool in pools:
-            pool.make_room = trimmer.make_room
+        pool = next((pool for engine, pool in ledger.devices.items() if engine.on_host), Pool("the host", 0))
+        trimmer = _Trimmer(_glibc, pool)
+        pool.make_room = trimmer.make_room
         threading.Thread(target=trimmer.watch, name="heap", daemon=True).start()
 
 
 class _Trimmer:
     """Keeps the process within its limit, and within twice what it has needed lately. Once idle it keeps nothing."""
 
-    def __init__(self, glibc: ctypes.CDLL, pools: Sequence[Pool]) -> None:
+    def __init__(self, glibc: ctypes.CDLL, pool: Pool) -> None:
         self._glibc = glibc
-        self._pools = pools
+        self._pool = pool
         self._start = _resident_bytes()
-        self._limit = sum(pool.limit for pool in pools)
         self._trimmed = (self._start, 0)
         """The resident and the charged bytes after the last trim."""
         self._peak = self._earlier_peak = 0
         """The most that was charged in this period, and in the one before."""
 
-    def _used(self) -> int:
-        return sum(pool.used for pool in self._pools)
-
     def make_room(self, size: int) -> None:
         """`size` bytes have been charged, and may not fit any block that is free."""
-        self._peak = max(self._peak, self._used())
+        self._peak = max(self._peak, self._pool.used)
         uncharged = max(self._trimmed[0] - self._trimmed[1], self._start)
         useful = uncharged + 2 * max(self._peak, self._earlier_peak) + _SLACK_BYTES
-        if _resident_bytes() + size > min(useful, self._start + self._limit):
+        if _resident_bytes() + size > min(useful, self._start + self._pool.limit):
             self._trim()
 
     def _trim(self) -> None:
-        if self._trimmed != (_resident_bytes(), self._used()):
+        if self._trimmed != (_resident_bytes(), self._pool.used):
             self._glibc.malloc_trim(0)
-            self._trimmed = (_resident_bytes(), self._used())
+            self._trimmed = (_resident_bytes(), self._pool.used)
 
     def watch(self) -> None:
         while True:
-            before = self._used()
+            before = self._pool.used
             self._earlier_peak, self._peak = self._peak, before
             for _ in range(_TICKS_IN_PERIOD):
                 time.sleep(_TICK_SECONDS)
                 self.make_room(0)
-            if before == self._peak == self._used():
+            if before == self._peak == self._pool.used:
                 self._trim()
 
 

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from teletensor_protocol import chunks, codec, dtypes
-from teletensor_protocol.errors import Cancelled, Error, InvalidArgument, OutOfMemory
+from teletensor_protocol.errors import Cancelled, Error, InvalidArgument
 from teletensor_protocol.spec import Spec
 from teletensor_protocol.v1.service_pb2 import DownloadResponse
+from teletensor_server.errors import typed
 from teletensor_server.memory.accounts import Account
 from teletensor_server.memory.values import Value, allocate
 
@@ -98,9 +99,9 @@ class Snapshot(Transfer):
         with self._lock:
             try:
                 self._value = self._value and self._value.copy(self._account)
-            except MemoryError as error:
-                self._value = None
-                self._why_closed = (OutOfMemory, f"the tensor changed while it was read, and a copy {error}")
+            except Exception as failure:
+                self._value, error = None, typed(failure)
+                self._why_closed = (type(error), f"the tensor changed while it was read, and for a copy: {error}")
 
     def chunks(self, start: int = 0, pack: Callable[[memoryview], bytes] = bytes) -> Iterator[bytes]:
         """The row-major bytes from `start` on. `pack` copies each chunk, while it cannot change."""

@@ -10,7 +10,7 @@ from teletensor_protocol.errors import Error, InvalidArgument, InvalidType, from
 from teletensor_protocol.spec import Number, Spec
 from teletensor_protocol.v1.service_pb2 import TensorInfo
 from teletensor_protocol.v1.session_pb2 import Failure
-from teletensor_server.engines.base import Array
+from teletensor_server.engines.base import Array, Engine
 from teletensor_server.memory.accounts import HANDLE_BYTES, Account, Reservation
 from teletensor_server.memory.locks import ReadWriteLock
 
@@ -20,10 +20,15 @@ class Reader(Protocol):
         """Stop depending on the storage, which is about to change."""
 
 
+class Verifiable(Protocol):
+    def verify(self) -> None:
+        """Raises `SpoiledOperand` if a check has failed. It may wait for a GPU."""
+
+
 class Storage:
     """A row-major buffer, and the reservation for it. Nothing else keeps an array of it from one op to the next."""
 
-    __slots__ = ("buffer", "engine", "lock", "readers", "reservation", "spec", "version", "views")
+    __slots__ = ("buffer", "engine", "lock", "memo", "readers", "reservation", "spec", "unchecked", "version", "views")
 
     def __init__(self, reservation: Reservation, spec: Spec, buffer: Array) -> None:
         self.reservation = reservation
@@ -36,6 +41,10 @@ class Storage:
         self.lock: ReadWriteLock | None = None
         """Only storage that has had a name can be reached by several threads, and so needs one."""
         self.readers: WeakSet[Reader] | None = None
+        self.unchecked: Verifiable | None = None
+        """The checks without which its values mean nothing. Named storage has none."""
+        self.memo: object = None
+        """Saves work or a wait, until the storage changes: its one value as a number, or a kernel's notes."""
 
     def move(self, buffer: Array) -> None:
         """Go on in another buffer, and let go of the old one. No op may be using it."""
@@ -47,8 +56,14 @@ class Storage:
     def reading(self) -> AbstractContextManager[None]:
         return self.lock.hold(write=False) if self.lock else nullcontext()
 
+    def verify(self) -> None:
+        if self.unchecked is not None:
+            self.unchecked.verify()
+            self.unchecked = None
+
     def will_change(self) -> None:
         self.version += 1
+        self.memo = None
         while self.readers:
             self.readers.pop().detach()
 
@@ -99,6 +114,7 @@ class Value:
 
     def to_host(self) -> HostArray:
         """It may share memory with the storage."""
+        self.storage.verify()
         return self.storage.engine.to_host(self.read())
 
     def copy(self, account: Account) -> "Value":
@@ -109,7 +125,7 @@ class Value:
             # In blocks, so that no engine needs a second copy of the whole on the way.
             for offset, spec in self.spec.blocks(2**22):
                 block = self.view(spec, offset)
-                values = block.read() if self.storage.engine is engine else engine.from_host(block.to_host())
+                values = block.read() if engine.reaches(self.storage.engine) else engine.from_host(block.to_host())
                 copy.view(Spec.new(spec.shape, spec.dtype), done).write(values)
                 done += spec.size
         return copy
@@ -171,6 +187,7 @@ def failure_of(result: Any) -> Spoiled:
 def usable(result: Result) -> Value:
     if result.spec is None:
         raise SpoiledOperand(failure_of(result))
+    result.storage.verify()
     return result
 
 
@@ -193,8 +210,12 @@ def from_host(account: Account, array: HostArray) -> Value:
     """A row-major copy of a host array on the account's device."""
     value = allocate(account, Spec.new(array.shape, dtypes.canonical(array.dtype)))
     account.engine.upload(value.read(), array)
+    value.storage.memo = None if array.ndim else array.item()
     return value
 
 
 def from_number(account: Account, number: Number, spec: Spec) -> Value:
-    return Value(Storage(Reservation(account, HANDLE_BYTES), spec, account.engine.number(number, spec.dtype)), 0, spec)
+    storage = Storage(Reservation(account, HANDLE_BYTES), spec, account.engine.number(number, spec.dtype))
+    if not account.engine.on_host:
+        storage.memo = Engine.number(account.engine, number, spec.dtype).item()
+    return Value(storage, 0, spec)

@@ -64,7 +64,9 @@ class Call:
         self.loaders = [loader(spec, plan.cast(i), kernel.widen, engine) for i, spec in enumerate(seen)]
         self.wants_scope = kernel.wants_scope
         self.takes_out = (
-            kernel.elementwise and engine.takes_out(self.function) and plan.results[0].dtype not in dtypes.HALVES
+            kernel.elementwise
+            and engine.takes_out(self.function)
+            and not (kernel.widen and plan.results[0].dtype in dtypes.HALVES)
         )
         fresh = plan._replace(results=()) if plan.donates else plan
         self._scratch = scratch_bytes(fresh, seen, kernel, settings, engine, takes_out=self.takes_out)
@@ -121,10 +123,11 @@ class Call:
             if named or context.profile is not None:
                 return self._execute_with_care(context, operands)
             return self._execute(self, context, context.accounts[engine], operands)
-        except SpoiledOperand as operand:
-            spoiled = operand.spoiled
         except Exception as error:
-            spoiled = context.spoil(self.op.blame(typed(error, engine.explain)), site)
+            return self.fail(context, error, site)
+
+    def fail(self, context: OpContext, error: Exception, site: int) -> Sequence[Result]:
+        spoiled = context.spoil(error if isinstance(error, SpoiledOperand) else self.op.blame(typed(error)), site)
         if follow_up := registry.AFTER_FAILURE.get(self.op):
             follow_up(context, spoiled.error(), **registry.named_by(follow_up, self._attrs))
         if self.has_effects or not self.result_count:
@@ -191,8 +194,9 @@ class Call:
         plan, function, inputs = self.plan, self.function, operands[: len(self.loaders)]
         reservation = Reservation(account, self._scratch if plan.edits_copy else self.charge)
         try:
-            if self.wants_scope:
-                function = partial(function, scope=Scope(context, reservation, operands))
+            scope = Scope(context, reservation, operands) if self.wants_scope else None
+            if scope:
+                function = partial(function, scope=scope)
             if plan.edits_copy:
                 inputs[0] = inputs[0].copy(account)
             elif plan.donates:
@@ -203,6 +207,8 @@ class Call:
             returned, arrays = self._access.apply(function, inputs, account)
             if plan.results and not results:
                 results = self._adopt(returned, arrays, reservation)
+            for position, memo in scope.memos.items() if scope else ():
+                results[position].storage.memo = memo
         finally:
             reservation.release()
         if self.out is None:

@@ -12,6 +12,7 @@ from teletensor_server.errors import typed
 from teletensor_server.memory.values import Result, Spoiled
 from teletensor_server.runtime.fusion.chain import FusingCall
 from teletensor_server.runtime.op_context import OpContext
+from teletensor_server.runtime.queued_call import QueuedCall
 
 _BYTES_PER_WEIGHT = 64
 """What the server's own objects take for each unit of a declaration's weight."""
@@ -69,7 +70,8 @@ def check_signature(signature: Signature, context: OpContext) -> Declared:
         op = ops.find(signature.op)
         attrs = op.canonical({name: codec.decode_scalar(value) for name, value in signature.attrs.items()})
         engine = context.account(signature.device).engine
-        call = FusingCall(op, specs[: len(signature.operands)], attrs, engine, specs[-1] if has_out else None)
+        kind = FusingCall if engine.on_host else QueuedCall
+        call = kind(op, specs[: len(signature.operands)], attrs, engine, specs[-1] if has_out else None)
         if (call.result_count, len(call.specs)) != (signature.results, len(specs)):
             raise InvalidArgument(f"{op.name}: the signature has the wrong number of operands or results")
         return call

@@ -51,8 +51,10 @@ class _Repeated(ABC):
     def run(self, context: OpContext, operands: list[Any], site: int) -> Sequence[Result]:
         """The first failure ends the loop, which might otherwise never end, and spoils all of its results."""
         context.settle()
-        earlier, context.unreported = context.unreported, None
+        earlier = None
         try:
+            context.verify_writes()
+            earlier, context.unreported = context.unreported, None
             values = [usable(operand) for operand in operands]
             self._require([value.spec for value in values] == self._specs)
             operands.clear()
@@ -73,6 +75,7 @@ class _Repeated(ABC):
             raise Cancelled("the loop was cancelled")
         results = self.body.run(context, inputs, site)
         context.settle()
+        context.verify_writes()
         outputs = list(map(usable, results))
         if context.unreported is not None:
             raise SpoiledOperand(context.unreported)

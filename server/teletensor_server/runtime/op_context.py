@@ -12,10 +12,13 @@ from teletensor_server.config import Config
 from teletensor_server.engines.base import Engine
 from teletensor_server.errors import typed
 from teletensor_server.memory.accounts import Account
+from teletensor_server.memory.checks import Checks
 from teletensor_server.memory.values import Spoiled, SpoiledOperand
 from teletensor_server.memory.writes import Journal
 
 _T = TypeVar("_T")
+
+_MAX_UNREAD_CHECKS = 1024
 
 
 class Pending(Protocol):
@@ -57,6 +60,10 @@ class OpContext:
         self.profile: Profile | None = None
         self.chain: Pending | None = None
         """Whoever touches values other than through a call must `settle` it first."""
+        self.queued: set[Engine] = set()
+        """The GPUs that it has given work since the last `mark`."""
+        self._marks: dict[Engine, Callable[[], None]] = {}
+        self._checks = Checks()
         self._latest: Spoiled | None = None
         self._cancelling = threading.Lock()
         self._markers: set[float] = set()
@@ -104,6 +111,33 @@ class OpContext:
         chain, self.chain = self.chain, None
         if chain is not None:
             self.finish(chain.run)  # It may hold the end of a program.
+
+    def mark(self) -> None:
+        """Note where its work ends in each GPU's queue, before other sessions add theirs."""
+        while self.queued:
+            engine = self.queued.pop()
+            self._marks[engine] = engine.mark()
+
+    def synchronize(self) -> None:
+        """Wait for its own work."""
+        self.mark()
+        while self._marks:
+            self._marks.popitem()[1]()
+
+    def open_checks(self) -> Checks:
+        """Those that are unread, to which more may be added."""
+        if len(self._checks.unread) >= _MAX_UNREAD_CHECKS:
+            self._checks.read()
+        if self._checks.is_read:
+            self.verify_writes()
+            self._checks = Checks()
+        return self._checks
+
+    def verify_writes(self) -> None:
+        """Report an op in place that should have failed, if there is one."""
+        if spoiled := self._checks.failure(self._checks.of_writes):
+            self.report(spoiled)
+        self._checks.of_writes = 0
 
     def spoil(self, failure: Exception, site: int) -> Spoiled:
         """A loop that keeps failing shares one record, since spoiled handles cannot be charged for."""

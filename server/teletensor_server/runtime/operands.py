@@ -15,7 +15,13 @@ from teletensor_server.memory.writes import Loader
 
 
 def as_number(operand: Value | Number) -> Number:
-    number: Number = operand.to_host().item() if isinstance(operand, Value) else operand
+    if not isinstance(operand, Value):
+        return operand
+    storage = operand.storage
+    if isinstance(storage.memo, int | float | complex) and operand.spec.dtype is storage.spec.dtype:
+        storage.verify()
+        return storage.memo
+    number: Number = operand.to_host().item()
     return number
 
 

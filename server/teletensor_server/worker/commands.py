@@ -18,6 +18,8 @@ from teletensor_server.runtime.op_context import OpContext, Profile
 from teletensor_server.runtime.programs import Program
 
 _NEED_NO_VALUES = ("declare", "program", "loop", "replay", "put")
+_MOVE_DATA = ("begin_upload", "upload_progress", "end_upload")
+"""The SDK waits for these, but its user has asked for nothing that a GPU must finish first."""
 
 
 class Commands:
@@ -34,6 +36,8 @@ class Commands:
         try:
             if action is None:
                 raise InvalidArgument("the server does not know this command; is the SDK newer than it?")
+            if command.request and action not in _MOVE_DATA:
+                self._context.verify_writes()
             answer: Answer = getattr(self, action)(command.id, getattr(command, action)) or Answer()
         except Exception as error:
             spoiled = self._context.spoil(error, command.site)
@@ -44,6 +48,11 @@ class Commands:
                 self._context.report(spoiled)
         answer.request = command.request
         return answer if command.request else None
+
+    def _keep(self, id: int, value: values.Value) -> None:
+        """Give an id to a value, which a GPU may still be filling."""
+        self._table.values[id] = value
+        self._context.queued.add(value.storage.engine)
 
     def declare(self, id: int, signature: Signature) -> None:
         self._table.declare(id, check_signature(signature, self._context), signature.SerializeToString())
@@ -64,7 +73,7 @@ class Commands:
         flat = codec.from_bytes(put.data, spec.dtype)
         if flat.size != spec.size:
             raise InvalidArgument(f"shape {spec.shape} needs {spec.size:,} values, but {flat.size:,} came")
-        self._table.values[id] = values.from_host(self._context.account(put.device), flat.reshape(spec.shape))
+        self._keep(id, values.from_host(self._context.account(put.device), flat.reshape(spec.shape)))
 
     def begin_upload(self, id: int, put: Put) -> None:
         spec = Spec.new(put.shape, dtypes.from_wire(put.data_type))
@@ -77,7 +86,7 @@ class Commands:
     def end_upload(self, id: int, _: Nothing) -> None:
         value = self._table.transfer(id, Inbound).finish()
         self._table.release(id)
-        self._table.values[id] = value
+        self._keep(id, value)
 
     def read(self, id: int, _: Nothing) -> Answer:
         value = self._table.value(id)
@@ -92,8 +101,7 @@ class Commands:
         self._table.transfers[id] = Snapshot(value, self._context.accounts[value.storage.engine])
 
     def describe(self, id: int, ids: IntList) -> Answer:
-        for engine in self._context.accounts:
-            engine.synchronize()
+        self._context.synchronize()
         return Answer(tensors=[self._table.value(tensor).describe() for tensor in ids.values])
 
     def stats(self, id: int, _: Nothing) -> Answer:
@@ -118,7 +126,7 @@ class Commands:
         self._context.end_cancel(id)
 
     def move(self, id: int, move: Move) -> None:
-        self._table.values[id] = self._table.value(move.source).copy(self._context.account(move.device))
+        self._keep(id, self._table.value(move.source).copy(self._context.account(move.device)))
 
     def checkpoint(self, id: int, _: Nothing) -> None:
         self._store.checkpoint(self._context.user)

@@ -34,7 +34,7 @@ class WorkerSession:
         self._store = store
         self._table = table
         self._commands = Commands(store, context, table)
-        self._max_handles = sum(account.device.limit for account in context.accounts.values()) / HANDLE_BYTES
+        self._max_handles = sum(pool.limit for pool in {x.device for x in context.accounts.values()}) / HANDLE_BYTES
         """More than this cannot all have been charged for."""
         self._windows = windows
         self._window: Window | None = None
@@ -66,6 +66,7 @@ class WorkerSession:
             self._idle.cancel()
         reply = interpret(number, code, self._context, table, self._commands)
         table.end_batch()
+        self._context.mark()
         self._idle = None if self._context.chain is None else threading.Timer(_CHAIN_WAIT_SECONDS, self._settle)
         if self._idle is not None:
             self._idle.start()

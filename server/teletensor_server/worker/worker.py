@@ -20,7 +20,7 @@ from teletensor_server.config import Config
 from teletensor_server.engines import open_engine
 from teletensor_server.memory import malloc, values
 from teletensor_server.memory.accounts import Ledger
-from teletensor_server.memory.limits import device_limits
+from teletensor_server.memory.limits import device_pools
 from teletensor_server.memory.transfers import Inbound, Snapshot
 from teletensor_server.memory.windows import Windows
 from teletensor_server.names.data_folder import DataFolder
@@ -28,6 +28,7 @@ from teletensor_server.names.durable_store import DurableStore
 from teletensor_server.names.store import Store, check_name
 from teletensor_server.runtime.id_table import IdTable
 from teletensor_server.runtime.op_context import OpContext
+from teletensor_server.worker import gpu_watch
 from teletensor_server.worker.execute import execute
 from teletensor_server.worker.inline import InlineReply
 from teletensor_server.worker.session import WorkerSession
@@ -42,13 +43,14 @@ OnEnd: TypeAlias = Callable[[Callable[[], None]], object]
 class Worker:
     """Holds the devices, their memory and the names. Most methods are calls that service.proto specifies."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, on_fatal_error: Callable[[str], None]) -> None:
         self._config = config
         self._version = version("teletensor")
         folder = None if config.data_dir is None else DataFolder(config.data_dir)
-        engines = [open_engine(name, config.threads) for name in config.devices]
-        self._ledger = Ledger(device_limits(config, engines), config.user_memory_limit)
+        engines = [open_engine(name, config.threads, allow_tf32=config.allow_tf32) for name in config.devices]
+        self._ledger = Ledger(device_pools(config, engines), config.user_memory_limit)
         malloc.trim_in_background(self._ledger)
+        gpu_watch.watch([engine for engine in engines if not engine.on_host], on_fatal_error)
         self._store = Store() if folder is None else DurableStore(folder, self._ledger, config.save_interval)
         self._windows = Windows()
         self._tables: WeakValueDictionary[str, IdTable] = WeakValueDictionary()
@@ -158,7 +160,7 @@ class Worker:
                 engine=f"{engine.library} {engine.version}",
                 data_types=map(dtypes.to_wire, engine.dtypes),
                 memory_limit_bytes=pool.limit,
-                memory_used_bytes=pool.used,
+                memory_used_bytes=self._ledger.used(engine),
             )
             for engine, pool in self._ledger.devices.items()
         ]

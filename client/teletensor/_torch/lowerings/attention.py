@@ -8,14 +8,14 @@ import torch
 import torch.nn.functional as F
 
 import teletensor._ops as xp
-from teletensor._core.dispatch import apply_many
+from teletensor._core.dispatch import apply, apply_many
 from teletensor._core.tensor import Tensor
-from teletensor._ops import random
 from teletensor._torch import private, strides
 from teletensor._torch.lowering import lowering, recipe
 from teletensor._torch.private import aten
 from teletensor_protocol.ops import blockwise_attention as ops
 from teletensor_protocol.ops.attention import default_scale
+from teletensor_protocol.ops.random import DRAW_SEED
 
 _whole = aten._scaled_dot_product_fused_attention_overrideable.default
 
@@ -74,7 +74,7 @@ def attend(
     *,
     scale: float | None,
 ) -> Any:
-    seed = random.integers(0, 2**62, (), device=query.device) if dropout_p else None
+    seed = apply(DRAW_SEED, device=query.device) if dropout_p else None
     by_position = strides.order_like(query) == (0, 2, 1, 3) and not dropout_p and key.shape == value.shape
     settings = _settings(query, dropout_p, is_causal, scale)
     out, totals = apply_many(ops.ATTEND, query, key, value, mask, seed, by_position=by_position, **settings)

@@ -1,9 +1,13 @@
 """NumPy has no fused kernels for sequences."""
 
-from teletensor_server.engines.base import Array
+from typing import Any
 
-__all__ = ["has_flash_attention"]
+__all__ = ["fused_attention", "fused_attention_gradient"]
 
 
-def has_flash_attention(query: Array, key: Array, value: Array, scale: float) -> bool:
-    return False
+def fused_attention(*call: Any) -> None:
+    """The result and each row's log-sum-exp, or None if the engine has no kernel for the call."""
+
+
+def fused_attention_gradient(*call: Any) -> None:
+    """The gradients of the query, the key, the value and perhaps the mask; or None likewise."""

@@ -1,5 +1,6 @@
-"""The devices `cuda:N` and `torch-cpu`. This package's modules give PyTorch NumPy's behaviour."""
+"""The device `torch-cpu`, and what `cuda:N` shares with it. This package's modules give PyTorch NumPy's behaviour."""
 
+import re
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from types import BuiltinFunctionType
@@ -11,7 +12,7 @@ import torch
 from teletensor_protocol import dtypes
 from teletensor_protocol.codec import HostArray
 from teletensor_protocol.dtypes import DType
-from teletensor_protocol.errors import Error, InvalidArgument, LinAlgError, OutOfMemory
+from teletensor_protocol.errors import Error, LinAlgError, OutOfMemory
 from teletensor_protocol.spec import Number, Spec
 from teletensor_server.engines import host
 from teletensor_server.engines.base import Array, Engine, Namespace
@@ -19,6 +20,7 @@ from teletensor_server.engines.torch import agreeing
 from teletensor_server.engines.torch.creation import Creation
 from teletensor_server.engines.torch.storage import NATIVE
 from teletensor_server.engines.torch.teams import Teams
+from teletensor_server.errors import EXPLAINERS
 
 _SMALL_ELEMENTS = 2**15
 """Up to here more threads gain nothing, and would go on spinning on cores that a client may need."""
@@ -29,24 +31,16 @@ class TorchEngine(Engine):
     version = str(torch.__version__)
     dtypes = tuple(NATIVE)
     negative_strides = fuses = False
+    on_host = True
 
     def __init__(self, name: str, threads: int) -> None:
         self.name = name
         self.device = torch.device("cpu" if name == "torch-cpu" else name)
-        self.on_host = self.device.type == "cpu"
-        if self.on_host:
-            self.total_memory = host.total_memory()
-        elif self.device.index < torch.cuda.device_count():
-            self.total_memory = torch.cuda.get_device_properties(self.device).total_memory
-            # Convolutions default to TF32, whose 10 bits would not match the other devices.
-            torch.backends.cudnn.allow_tf32 = False
-        else:
-            found = torch.cuda.device_count()
-            raise InvalidArgument(f"there is no {name}: PyTorch {self.version} finds {found} CUDA devices")
+        self.total_memory = host.total_memory()
         torch.set_num_threads(threads)
         self._teams = Teams(threads)
         warnings.filterwarnings("ignore", "The given NumPy array is not writable|Casting complex values")
-        self.xp = Namespace(__name__, agreeing, Creation(self.device))
+        self.xp = Namespace(__name__, agreeing, Creation(self))
 
     def allocate(self, spec: Spec) -> Array:
         return torch.empty(spec.shape, dtype=NATIVE[spec.dtype], device=self.device)
@@ -55,18 +49,12 @@ class TorchEngine(Engine):
         if min(array.strides, default=0) < 0 or not array.flags.aligned:
             array = array.copy()
         if array.dtype == dtypes.BFLOAT16:
-            return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16).to(self.device)
-        return torch.from_numpy(array).to(self.device)
-
-    def upload(self, target: Array, values: HostArray) -> None:
-        if self.on_host:
-            super().upload(target, values)
-        else:
-            target.copy_(self.from_host(values))
+            return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+        return torch.from_numpy(array)
 
     def to_host(self, array: Array) -> HostArray:
         if array.dtype == torch.bfloat16:
-            return self.to_host(array.view(torch.int16)).view(dtypes.BFLOAT16)
+            return np.asarray(array.view(torch.int16).numpy()).view(dtypes.BFLOAT16)
         return np.asarray(array.numpy(force=True))
 
     def number(self, value: Number, dtype: DType) -> Array:
@@ -124,14 +112,17 @@ class TorchEngine(Engine):
     def rest(self) -> None:
         self._teams.dismiss()
 
-    def explain(self, error: Exception) -> Error | None:
-        # On the host PyTorch has no class for it.
-        if isinstance(error, torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error):
-            return OutOfMemory(f"{self.name} has run out of memory")
-        if isinstance(error, torch.linalg.LinAlgError):  # type: ignore[attr-defined]
-            return LinAlgError(str(error))
-        return None
 
-    def synchronize(self) -> None:
-        if self.device.type == "cuda":
-            torch.cuda.synchronize(self.device)
+def _explain(error: Exception) -> Error | None:
+    text = str(error) if isinstance(error, RuntimeError) else ""
+    if "DefaultCPUAllocator" in text:
+        return OutOfMemory("the machine has run out of memory")
+    # The libraries under PyTorch allocate too, and their errors have no class.
+    if isinstance(error, torch.OutOfMemoryError) or re.search("CUDA error: out of memory|_STATUS_.*ALLOC", text):
+        return OutOfMemory("the GPU has run out of memory within its limit; other programs may be using it")
+    if isinstance(error, torch.linalg.LinAlgError):  # type: ignore[attr-defined]
+        return LinAlgError(text)
+    return None
+
+
+EXPLAINERS.append(_explain)

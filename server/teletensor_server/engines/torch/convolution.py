@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from teletensor_protocol.dtypes import FLOAT64, DType
+from teletensor_protocol.dtypes import FLOAT64, HALVES, DType
 from teletensor_protocol.ops.convolution import Window
 from teletensor_protocol.spec import Shape
 from teletensor_server.engines.base import Array
@@ -25,6 +25,12 @@ __all__ = [
 ]
 
 _aten = torch.ops.aten
+_LACKING = [
+    dtype
+    for dtype, name in ((torch.bfloat16, "bf16"), (torch.float16, "fp16"))
+    if not (torch.backends.mkldnn.is_available() and getattr(torch.ops.mkldnn, f"_is_mkldnn_{name}_supported")())
+]
+"""The halves that this processor has no kernels for."""
 
 
 def _stand_in(g: Array, channels: int, window: Window) -> Array:
@@ -33,8 +39,17 @@ def _stand_in(g: Array, channels: int, window: Window) -> Array:
 
 
 def _suited(window: Window, *arrays: Array | None) -> list[Any]:
-    """oneDNN has no float64, so that dtype leads to PyTorch's own kernels, whose time follows the work."""
-    return [x.double() if x is not None and x.is_cpu and window.leaps else x for x in arrays]
+    """oneDNN has no float64, so that dtype leads to PyTorch's own kernels, whose time follows the work.
+
+    Those would also get half precision on a processor without it, and be slow, and add up in it.
+    """
+
+    def suited(x: Array) -> Array:
+        if x.is_cpu and window.leaps:
+            return x.double()
+        return x.float() if x.is_cpu and x.dtype in _LACKING else x
+
+    return [None if x is None else suited(x) for x in arrays]
 
 
 def _reordering(images: Shape, weight: Shape, window: Window, dtype: DType) -> int:
@@ -45,7 +60,8 @@ def _reordering(images: Shape, weight: Shape, window: Window, dtype: DType) -> i
     if dtype == FLOAT64 or window.leaps or window.rank == 3:
         return 8 * (examples * unfolded + 3 * outputs * filters + 2 * (inputs * channels + math.prod(weight)))
     reordered = inputs * (2 * channels + -channels % 16) + outputs * (2 * filters + -filters % 16)
-    return (reordered + unfolded + 7 * math.prod(weight)) * dtype.itemsize
+    widened = (inputs * channels + outputs * filters + math.prod(weight)) * (dtype in HALVES)
+    return (reordered + widened + unfolded + 7 * math.prod(weight)) * max(dtype.itemsize, 4)
 
 
 @allocates(_reordering)
@@ -72,6 +88,7 @@ def conv_input_gradient(g: Array, weight: Array, window: Window, groups: int) ->
 
 @allocates(_reordering)
 def conv_weight_gradient(g: Array, x: Array, window: Window, groups: int) -> Array:
+    g, x = _suited(window, g, x)
     like, places = g.new_empty((g.shape[1], x.shape[1] // groups, *window.size)), math.prod(window.counts)
     if not is_long_sum(g, len(g) * places):
         return _backward(g, x, like, window, groups, wanted=1)

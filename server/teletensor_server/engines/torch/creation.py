@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 
 from teletensor_protocol import dtypes
@@ -11,11 +12,11 @@ from teletensor_server.engines.torch.storage import native
 
 
 class Creation:
-    def __init__(self, device: torch.device) -> None:
-        self.device = device
+    def __init__(self, engine: Any) -> None:
+        self.device, self._from_host = engine.device, engine.from_host
 
     def asarray(self, values: Any, dtype: Any) -> Array:
-        return torch.as_tensor(values, dtype=native(dtype), device=self.device)
+        return self._from_host(np.array(values)).to(native(dtype))
 
     def zeros(self, shape: Shape, dtype: Any) -> Array:
         return torch.zeros(shape, dtype=native(dtype), device=self.device)

@@ -39,6 +39,9 @@ class Generator:
         bits = (high - 1 - low).bit_length()
         if not bits:
             return torch.full(size, low, dtype=native(dtype), device=self._device)
+        if bits <= 32 and self._device.type != "cpu":
+            # Drawing again would wait. Over 63 bits, a remainder favours some values by less than one in 2³¹.
+            return (self._signed(size, 63) % (high - low)).add_(low).to(native(dtype))
         middle = low + (1 << (bits - 1))
         largest = high - 1 - middle
         offsets = self._signed(size, bits)

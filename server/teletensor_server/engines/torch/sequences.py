@@ -1,91 +1,62 @@
-"""PyTorch's fused kernels for attention, recurrent networks and CTC. They take nothing empty."""
+"""PyTorch's own kernels for recurrent networks and CTC. They take nothing empty."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
 
-from teletensor_protocol.spec import broadcast_shapes
+from teletensor_protocol.ops.recurrent import Net
 from teletensor_server.engines.base import Array
 
-__all__ = [
-    "flash_attention",
-    "flash_attention_gradient",
-    "fused_attention",
-    "fused_ctc",
-    "fused_rnn",
-    "has_flash_attention",
-]
+__all__ = ["Recording", "fused_ctc", "fused_rnn"]
 
 _aten = torch.ops.aten
 
 
-def fused_attention(query: Array, key: Array, value: Array, mask: Array | None, is_causal: bool, scale: float) -> Array:
-    batch = broadcast_shapes(query.shape[:-2], key.shape[:-2], value.shape[:-2])
-    if not scale > 0:  # The kernels scale the masked scores, and -inf would not stay that.
-        query, scale = query * scale, 1.0
-    query, key, value = (x.expand(*batch, -1, -1) for x in (query, key, value))
-    mask = None if mask is None else torch.atleast_2d(mask)
-    return torch.nn.functional.scaled_dot_product_attention(query, key, value, mask, is_causal=is_causal, scale=scale)
+class Recording:
+    """A function's run under PyTorch's autograd, which alone knows what its kernels keep for their gradients."""
+
+    def __init__(self, function: Callable[..., Sequence[Array]], *inputs: Array) -> None:
+        self._inputs = [x.detach().requires_grad_() for x in inputs]
+        self._outputs = function(*self._inputs)
+        self.results = [y.detach() for y in self._outputs]
+
+    def gradients(self, *gs: Array) -> Sequence[Array]:
+        """Of the inputs, given those of the results. It can be asked only once."""
+        return torch.autograd.grad(self._outputs, self._inputs, gs, materialize_grads=True)
 
 
-def has_flash_attention(query: Array, key: Array, value: Array, scale: float) -> bool:
-    """The kernel scales the masked scores, and with a scale of 0 or less -inf would not stay that."""
-    return bool(query.is_cpu and query.numel() and key.numel() and key.shape == value.shape and scale > 0)
+def fused_rnn(net: Net, factors: Array, lengths: Array | None, x: Array, weights: Array, *states: Array) -> Any:
+    """`x` is (T, N, features). With dropout's `factors` each layer runs by itself. `lengths` are on the host."""
+    shapes, runs = list(net.weight_shapes()), 2 * net.runs
+    parts = [part.reshape(shape) for part, shape in zip(weights.split([*map(math.prod, shapes)]), shapes, strict=True)]
+    layers, finals = 1 if len(factors) else net.layers, []
+    for first in range(0, net.layers, layers):
+        own = range(first * net.directions, (first + layers) * net.directions)
+        parameters = [parts[2 * run + offset].contiguous() for run in own for offset in (0, 1, runs, runs + 1)]
+        hidden = [state[own.start : own.stop].contiguous() for state in states]
+        settings = parameters, True, layers, 0.0, weights.requires_grad, net.directions == 2
+        x, *final = _layers(net, x * factors[first - 1] if first else x, hidden, lengths, settings)
+        finals.append(final)
+    return x, *map(torch.cat, zip(*finals, strict=True))
 
 
-def _in_rows(*arrays: Array) -> list[Array]:
-    """The flash kernels do not look at the last stride, and hand the one before to BLAS."""
-    return [x if x.stride(-1) == 1 and x.stride(-2) >= x.shape[-1] else x.new_empty(x.shape).copy_(x) for x in arrays]
+def _layers(net: Net, x: Array, hidden: list[Array], lengths: Array | None, settings: tuple[Any, ...]) -> Any:
+    op, state = getattr(torch, net.mode), hidden if net.mode == "lstm" else hidden[0]
+    if lengths is None:
+        return op(x.contiguous(), state, *settings, False)
+    packed = pack_padded_sequence(x, torch.from_numpy(lengths))
+    rows, *final = op(packed.data, packed.batch_sizes, state, *settings)
+    return pad_packed_sequence(PackedSequence(rows, packed.batch_sizes), total_length=len(x))[0], *final
 
 
-def _added(mask: Array | None, query: Array, key: Array) -> Array | None:
-    """A mask as the flash kernels take it."""
-    if mask is None:
-        return None
-    if mask.dtype == torch.bool:
-        mask = torch.where(mask, query.new_zeros(()), -torch.inf)
-    mask = mask.to(query.dtype if mask.dtype == query.dtype else torch.promote_types(query.dtype, torch.float32))
-    mask = mask[(None,) * (4 - mask.ndim)].expand(-1, -1, -1, key.shape[2])
-    return (mask if mask.stride(-1) == 1 else mask.contiguous()).expand(-1, -1, query.shape[2], -1)
-
-
-def flash_attention(query: Array, key: Array, value: Array, mask: Array | None, is_causal: bool, scale: float) -> Any:
-    """The result, and each row's log-sum-exp."""
-    return _aten._scaled_dot_product_flash_attention_for_cpu.default(
-        *_in_rows(query, key, value), 0.0, is_causal, attn_mask=_added(mask, query, key), scale=scale
-    )
-
-
-def flash_attention_gradient(
-    query: Array,
-    key: Array,
-    value: Array,
-    mask: Array | None,
-    out: Array,
-    totals: Array,
-    g: Array,
-    is_causal: bool,
-    scale: float,
-) -> Any:
-    return _aten._scaled_dot_product_flash_attention_for_cpu_backward.default(
-        *_in_rows(g, query, key, value, out), totals, 0.0, is_causal, attn_mask=_added(mask, query, key), scale=scale
-    )
-
-
-def fused_rnn(mode: str, x: Array, parameters: Sequence[Array], h0: Array, c0: Array, layers: int, both: bool) -> Any:
-    state = (h0.contiguous(), c0.contiguous()) if mode == "lstm" else h0.contiguous()
-    dense = [parameter.contiguous() for parameter in parameters]
-    return getattr(torch, mode)(x.contiguous(), state, dense, True, layers, 0.0, False, both, False)
-
-
-def fused_ctc(logs: Array, labels: Array, lengths: Array, counts: Array, blank: int) -> tuple[Array, Array]:
-    """Each sequence's loss and its gradient, which is zero for an impossible target."""
-    operands = (
-        logs.contiguous(),
-        torch.nn.functional.pad(labels, (0, 1), value=blank),
-        lengths.tolist(),
-        counts.tolist(),
-    )
+def fused_ctc(logs: Array, labels: Array, lengths: Array, counts: Array, blank: int, keep: bool) -> Any:
+    """Each sequence's loss, and with `keep` its gradient for the logits, which is zero for an impossible target."""
+    labels = torch.nn.functional.pad(labels, (0, 1), value=blank)
+    operands = logs.contiguous(), labels, *torch.stack([lengths, counts]).tolist()
     losses, alphas = _aten._ctc_loss.default(*operands, blank)
+    if not keep:
+        return losses, None
     return losses, _aten._ctc_loss_backward.default(torch.ones_like(losses), *operands, losses, alphas, blank, True)

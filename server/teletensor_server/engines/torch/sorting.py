@@ -8,20 +8,25 @@ from teletensor_server.engines.scratch import allocates, copies
 __all__ = ["argsort", "searchsorted", "sort"]
 
 
-@allocates(copies(1, plus=32))
+def sortable(x: Array) -> Array:
+    """On CUDA, a NaN that has the sign bit would come first."""
+    return x if x.is_cpu or not x.is_floating_point() else x.masked_fill(x.isnan(), torch.nan)
+
+
+@allocates(copies(2, plus=32))
 def sort(x: Array, axis: int = -1, stable: bool | None = None) -> Array:
     """PyTorch always sorts positions too."""
     if x.is_complex():
         return x.gather(axis, argsort(x, axis))
-    return x.sort(dim=axis, stable=bool(stable)).values
+    return sortable(x).sort(dim=axis, stable=bool(stable)).values
 
 
 def argsort(x: Array, axis: int = -1, stable: bool | None = None) -> Array:
     if not x.is_complex():
-        return x.argsort(dim=axis, stable=bool(stable))
+        return sortable(x).argsort(dim=axis, stable=bool(stable))
     # Stable sorts by each key in turn, the weightiest last. Numbers with a NaN part go behind all others.
-    order = x.imag.argsort(dim=axis, stable=True)
-    for key in (x.real, 2 * x.real.isnan() + x.imag.isnan()):
+    order = sortable(x.imag).argsort(dim=axis, stable=True)
+    for key in (sortable(x.real), 2 * x.real.isnan() + x.imag.isnan()):
         order = order.gather(axis, key.gather(axis, order).argsort(dim=axis, stable=True))
     return order
 
@@ -36,5 +41,5 @@ def searchsorted(x: Array, values: Array, side: str = "left") -> Array:
         return torch.searchsorted(x, values, side=side)
     # PyTorch's bisection goes astray where it meets a NaN, so those count as infinity for it.
     numbers = (~x.isnan()).sum()
-    found = torch.searchsorted(x.where(~x.isnan(), torch.inf), values, side=side).clamp(max=numbers)
+    found = torch.searchsorted(x.where(~x.isnan(), torch.inf), values, side=side).minimum(numbers)
     return found.where(~values.isnan(), numbers if side == "left" else len(x))

@@ -9,6 +9,7 @@ from teletensor_protocol.dtypes import DType
 from teletensor_server.engines.base import Array
 from teletensor_server.engines.scratch import allocates
 from teletensor_server.engines.summation import DOUBLE, LONG_RUN
+from teletensor_server.engines.torch.reading import may_hold
 
 __all__ = ["add_at", "astype", "copy", "copyto", "dtype_of", "is_long_sum", "set_at"]
 
@@ -51,12 +52,10 @@ def set_at(x: Array, indices: tuple[Array, ...], values: Array) -> None:
         flat = torch.zeros_like(indices[0])
         for index, length in zip(indices, x.shape, strict=False):
             flat = flat * length + index % length
-        distinct, group = torch.unique(flat.reshape(-1), return_inverse=True)
-        if len(distinct) < len(group):
-            order = torch.arange(len(group), device=x.device)
-            last = torch.zeros_like(distinct).scatter_reduce_(0, group, order, "amax")
-            rows = values.expand(*flat.shape, *rest).reshape(len(group), *rest)
-            values = rows[last[group]].reshape(*flat.shape, *rest)
+        ordered, order = flat.reshape(-1).sort(stable=True)
+        if may_hold(ordered[1:] == ordered[:-1]):
+            last = order[torch.searchsorted(ordered, flat.reshape(-1), right=True) - 1]
+            values = values.expand(*flat.shape, *rest).reshape(len(last), *rest)[last].reshape(*flat.shape, *rest)
     x.index_put_(indices, values)
 
 
