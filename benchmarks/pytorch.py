@@ -75,6 +75,31 @@ def _perceptron(places, repeats, steps=200):
     return race("PyTorch device: compiled 64-128-10 step", runs, repeats, unit="µs", per=steps, pause=0.2)
 
 
+def _autocast(places, repeats):
+    def loss_of(model, ids):
+        with torch.autocast(ids.device.type, torch.bfloat16):
+            return model(ids, labels=ids).loss
+
+    dropouts = dict.fromkeys(("attn_pdrop", "embd_pdrop", "resid_pdrop"), 0.0)  # So that the losses can be compared.
+    config = transformers.GPT2Config(n_layer=2, n_embd=256, n_head=4, vocab_size=1024, **dropouts)
+    model, batch = transformers.GPT2LMHeadModel(config), [torch.randint(1024, (8, 128))]
+    runs = {system: _trainer(model, loss_of, batch, place, 2) for system, place in places.items()}
+    check(runs[OURS](), runs[LOCAL](), 1e-2)
+    return race("PyTorch device: transformer step under autocast", runs, repeats, per=2, pause=0.2)
+
+
+def _speech(places, repeats, frames=200, size=16, letters=40):
+    def loss_of(model, x, targets):
+        logs = model.head(model.lstm(x)[0]).log_softmax(-1)
+        return torch.nn.functional.ctc_loss(logs, targets, [frames] * size, [letters] * size)
+
+    layers = {"lstm": torch.nn.LSTM(80, 256, 2, bidirectional=True), "head": torch.nn.Linear(512, 32)}
+    model, batch = torch.nn.ModuleDict(layers), (torch.randn(frames, size, 80), torch.randint(1, 32, (size, letters)))
+    runs = {system: _trainer(model, loss_of, batch, place, 2) for system, place in places.items()}
+    check(runs[OURS](), runs[LOCAL](), 1e-3)
+    return race("PyTorch device: LSTM and CTC step", runs, repeats, per=2, pause=0.2)
+
+
 def _small_op(places, repeats, count=10_000):
     def chain(place):
         y = torch.zeros(16, device=place)
@@ -93,6 +118,13 @@ def run(device, repeats):
     with systems.teletensor(device) as system:
         ours = teletensor.torch.device(system.session.device())
         places = {OURS: ours, LOCAL: device if device.startswith("cuda") else "cpu"}
-        for workload, more in [(_small_op, 3), (_perceptron, 3), (_decoding, 1), (_resnet, 1)]:
+        for workload, more in [
+            (_small_op, 3),
+            (_perceptron, 3),
+            (_decoding, 1),
+            (_resnet, 1),
+            (_autocast, 1),
+            (_speech, 1),
+        ]:
             torch.manual_seed(0)
             yield from workload(places, more * repeats)

@@ -23,7 +23,7 @@ from teletensor_protocol.v1 import service_pb2 as pb
 from tests.support.certificates import issue
 from tests.support.pages import ROOT, blocks
 from tests.support.public import DTYPES, assert_identical, extremes, tidying
-from tests.support.servers import clean_environment
+from tests.support.servers import Server, clean_environment
 from tests.support.users import TOKENS, write_tokens
 from tests.team.test_tls import serve
 
@@ -296,3 +296,25 @@ def test_the_manual_works_as_typed(run):
     shown = [run(*words).stdout for _, *words in lines]
     assert "[22. 32.]\n" in shown and "[10.  7.]\n" in shown
     assert np.load("b.npy").tolist() == [[7, 10], [15, 22]]
+
+
+def test_check(run, ask, server):
+    report = ask("check", "--seconds", 0.5)
+    assert 0 < report["round_trip_seconds"] < 1
+    assert [device["name"] for device in report["devices"]] == [device["name"] for device in ask("info")["devices"]]
+    for device in report["devices"]:
+        assert device["faults"] == {}
+        assert device["comparisons"] >= 68
+        rates = device["upload_bytes_per_second"], device["download_bytes_per_second"], *device["matmul_flops"].values()
+        assert all(1e4 < rate < 1e16 for rate in rates)
+    (row,) = [row for row in rows(run("check", "--seconds", 0, "--device", "cpu")) if "agree" in row]
+    assert row[:3] == ["cpu", "68", "agree"]
+    assert "has no device 'cuda:9'" in run("check", "--device", "cuda:9", status=1).stderr
+    for seconds in ("-1", "nan", "inf"):
+        assert "--seconds must be" in run("check", "--seconds", seconds, status=1).stderr
+
+
+def test_check_fits_into_a_small_server(ask):
+    with Server("--memory-limit=8MiB") as small:
+        (device,) = ask("check", "--seconds", 2, "--address", small.address)["devices"]
+    assert device["faults"] == {}

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
+from typer.testing import CliRunner
 
 import teletensor as tt
+from teletensor import _cli
 from tests.support.cases import floats
 from tests.support.compare import assert_same
 from tests.support.gpu import GpuServer
@@ -43,7 +45,7 @@ def test_transfers_go_through_a_bounded_amount_of_pinned_memory(gpus, watching, 
 
 def test_gpus_copy_to_each_other_directly(gpus, watching):
     x = tt.asarray(floats(5, 4))[::-1]
-    with gpus.machine.watching("copy") as copies, watching("wait") as waits:
+    with watching("copy") as copies, watching("wait") as waits:
         y = x.to_device("cuda:1")
     assert waits == []
     assert [(copy["source"], copy["target"]) for copy in copies] == [(0, 1)]
@@ -121,3 +123,18 @@ def test_a_gpu_that_cannot_be_used_gets_one_line(trouble, advice):
         GpuServer(troubles=[trouble])
     (line,) = str(caught.value).splitlines()
     assert advice in line
+
+
+def test_the_self_test_passes_a_sound_gpu_and_names_what_a_broken_one_gets_wrong(gpus):
+    def check():
+        return CliRunner().invoke(_cli._build(), ["check", "--address", gpus.address, "--device=cuda:1", "--seconds=0"])
+
+    assert (result := check()).exit_code == 0, result.output
+    gpus.machine.cause("wrong-products")
+    try:
+        result = check()
+    finally:
+        gpus.machine.mend("wrong-products")
+    assert result.exit_code == 1
+    assert "cuda:1: matmul in float32, 40 x 40: " in result.stdout
+    assert "sort" not in result.stdout

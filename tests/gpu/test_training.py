@@ -19,11 +19,15 @@ WORDS, WIDTH, HEADS = 50, 32, 2
 
 
 class Transformer(nn.Module):
-    def __init__(self):
+    def __init__(self, dtype):
         super().__init__()
         self.words, self.places = nn.Embedding(WORDS, WIDTH), nn.Embedding(8, WIDTH)
         self.norm, self.mix, self.drop = nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 3 * WIDTH), nn.Dropout(0.1)
-        self.mlp = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 64), nn.GELU(), nn.Linear(64, WIDTH))
+        mlp = nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 64), nn.GELU(), nn.Linear(64, WIDTH)
+        self.mlp = nn.Sequential(*mlp)
+        for layer in (self.words, self.places, self.norm, self.mix, *mlp):
+            for name, parameter in layer.parameters().items():
+                setattr(layer, name, parameter.astype(dtype))
 
     def forward(self, ids):
         x = self.drop(self.words(ids) + self.places(tt.arange(ids.shape[1])))
@@ -48,7 +52,7 @@ def assert_trains_in_bfloat16(step, gpus, watching):
 @pytest.mark.parametrize("compiled", [False, True], ids=["eager", "jit"])
 def test_a_transformer_of_our_layers_waits_at_most_once(gpus, watching, compiled):
     tt.random.seed(0)
-    model, ids = Transformer().to(tt.bfloat16), ints(4, 8, low=0, high=WORDS)
+    model, ids = Transformer(tt.bfloat16), ints(4, 8, low=0, high=WORDS)
     optimizer = tt.optim.Adam(model.parameters(), lr=0.05)
 
     def step(ids):

@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
+import torch
 
 import teletensor as tt
 from teletensor import nn
 from tests.cases.sequences import network
 from tests.support.cases import floats
 from tests.support.compare import assert_same
+from tests.support.servers import Server
 
 
 def test_rnn_drops_between_layers_only_in_training(session):
@@ -91,3 +93,34 @@ attend = nn.scaled_dot_product_attention
 def test_mistakes_raise_on_the_calling_line(cpu, call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.fixture(scope="module")
+def small_server(device):
+    with Server(f"--device={device}", "--memory-limit=512MiB") as server:
+        yield server
+
+
+LONG = 4096
+LONG_ATTENTION = {
+    "causal": (8, {"is_causal": True}),
+    "masked, grouped": (2, {"attn_mask": np.arange(LONG)[None] % 3 > 0, "enable_gqa": True}),
+    "dropout": (8, {"is_causal": True, "dropout_p": 0.1}),
+}
+
+
+@pytest.mark.parametrize("name", [pytest.param(n, marks=[pytest.mark.slow] * (n != "causal")) for n in LONG_ATTENTION])
+def test_long_attention_trains_in_less_memory_than_its_scores_would_take(small_server, name):
+    groups, settings = LONG_ATTENTION[name]
+    arrays = [floats(1, heads, LONG, 64, dtype=np.float32, seed=i) for i, heads in enumerate((8, groups, groups))]
+    with small_server.connect():
+        total, grads = tt.value_and_grad(lambda xs: attend(*xs, **settings).sum())(arrays)
+        total, grads = total.item(), [x.numpy() for x in grads]
+    assert np.sum(grads[2] * arrays[2], dtype=np.float64) == pytest.approx(total, abs=0.1)  # It is linear in them.
+    assert small_server.peak_resident_bytes() < 2**30
+    if name != "dropout":
+        theirs = [torch.tensor(array, requires_grad=True) for array in arrays]
+        settings = {key: torch.tensor(x) if isinstance(x, np.ndarray) else x for key, x in settings.items()}
+        torch.nn.functional.scaled_dot_product_attention(*theirs, **settings).sum().backward()
+        for ours, expected in zip(grads, theirs, strict=True):
+            np.testing.assert_allclose(ours, expected.grad, rtol=1e-3, atol=1e-4)

@@ -157,6 +157,17 @@ def test_dropout_between_recurrent_layers(place):
         run(network, [steps], place, order=2)
 
 
+def test_a_recurrent_network_has_its_gradients_again_from_a_retained_graph(place):
+    network, steps = nn.LSTM(3, 4, 2), x(5, 4, 3)
+
+    def gradients(device):
+        y = network.to(device)(steps.to(device))[0]
+        found = [torch.autograd.grad(y[i].sum(), network.parameters(), retain_graph=True) for i in (-1, 1)]
+        return [[g.cpu() for g in grads] for grads in found]
+
+    torch.testing.assert_close(gradients(place), gradients("cpu"), **FLOAT32)
+
+
 def test_an_impossible_ctc_target(place):
     arguments = x(3, 2, 4).log_softmax(2), torch.tensor([[1, 1, 1], [2, 3, 0]])
     loss = calling(F.ctc_loss, [3, 3], [3, 2], reduction="none")

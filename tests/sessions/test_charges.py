@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import teletensor as tt
+from tests.support.servers import Server
 
 MIB = 2**20
 SIGNATURES = 2**16
@@ -44,3 +45,13 @@ def test_views_are_charged_while_they_live_and_each_reads_its_own_elements(far_s
         totals = [tt.sum(x[i]) for i in range(10)]
         assert tt.stack(totals).tolist() == np.arange(20).reshape(10, 2).sum(axis=1).tolist()
         assert far_server.used_bytes() - before < SIGNATURES
+
+
+def test_the_hosts_devices_share_one_limit():
+    with Server("--device=cpu,torch-cpu", "--memory-limit=64MiB") as server, server.connect():
+        for first, second in [("cpu", "torch-cpu"), ("torch-cpu", "cpu")]:
+            held = tt.ones(40 * MIB, tt.uint8, device=first)
+            assert held[0].item() == 1
+            with pytest.raises(MemoryError, match="the pool of cpu and torch-cpu"):
+                tt.ones(40 * MIB, tt.uint8, device=second)[0].item()
+            del held

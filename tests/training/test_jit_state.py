@@ -404,3 +404,25 @@ def test_a_tracer_in_place_sees_the_function_and_stays(cpu):
         sys.settrace(earlier)
     plain.w = 3
     assert "times" in seen and int(fn(1)) == 3
+
+
+def test_what_the_garbage_collector_calls_is_not_the_functions_state(cpu):
+    recordings, spent = [], types.SimpleNamespace(start=0.0, total=0.0)
+
+    def timer(phase, info):
+        if phase == "stop":
+            spent.total += time.perf_counter() - spent.start
+        spent.start = time.perf_counter()
+
+    @tt.jit
+    def f(x):
+        recordings.append(None)
+        return x + len([[] for _ in range(20_000)])
+
+    gc.callbacks.append(timer)
+    try:
+        assert [f(tt.asarray(n)).item() for n in range(3)] == [20_000, 20_001, 20_002]
+    finally:
+        gc.callbacks.remove(timer)
+    assert len(recordings) == 1
+    assert gc.isenabled()

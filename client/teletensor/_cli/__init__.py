@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 import typer
 
-from teletensor._cli import describe, execute, run, sessions, tensors, top
+from teletensor._cli import check, describe, execute, run, sessions, tensors, top
 from teletensor._cli.remote import as_command, connection_options, with_options
 
 _COMMANDS: dict[str, Callable[..., None]] = {
     "info": describe.info,
     "health": describe.health,
+    "check": check.check,
     "ops": describe.ops,
     "ls": tensors.ls,
     "put": tensors.put,

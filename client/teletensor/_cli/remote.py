@@ -21,6 +21,8 @@ from teletensor_protocol.v1.service_pb2_grpc import TensorServiceStub
 class Remote:
     """The first argument of each command. gRPC's errors are translated around the whole command."""
 
+    options: dict[str, Any]
+    """As `connect` takes them."""
     endpoint: Endpoint
     channel: grpc.Channel
     json: bool
@@ -60,7 +62,7 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
         _check_text(arguments)
         endpoint = Endpoint.at(**options)
         with endpoint.channel() as channel, endpoint.translated():
-            function(Remote(endpoint, channel, as_json), **arguments)
+            function(Remote(options, endpoint, channel, as_json), **arguments)
 
     return with_options(function, connected)
 

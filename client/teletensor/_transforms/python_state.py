@@ -106,7 +106,8 @@ class Watch:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Watch this thread. A tracer that is in place, such as that of a coverage tool, is still told of all."""
-        self._earlier = sys.gettrace()
+        self._earlier, collects = sys.gettrace(), gc.isenabled()
+        gc.disable()  # What a collection calls would pass for the function's own code.
         sys.settrace(self._trace)
         try:
             yield
@@ -114,6 +115,8 @@ class Watch:
             self.is_whole = sys.gettrace() == self._trace
             if self.is_whole:
                 sys.settrace(self._earlier)
+            if collects:
+                gc.enable()
 
     def _trace(self, frame: FrameType, event: Any, arg: Any) -> Any:
         if sites.owner(frame.f_code.co_filename) and frame.f_code not in self._watched:

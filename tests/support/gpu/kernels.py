@@ -71,6 +71,8 @@ class Kernels(TorchDispatchMode):
             x = args[0]
             _, order = op(x.masked_fill(x.isnan() & x.signbit(), -torch.inf), *args[1:], **kwargs)
             return x.gather(kwargs.get("dim", args[1] if len(args) > 1 else -1), order), order
+        if name == "mm" and driver.has("wrong-products"):
+            return op(*args, **kwargs).mul_(1.001)
         try:
             return op(*args, **kwargs)
         except (IndexError, RuntimeError) as error:

@@ -68,7 +68,7 @@ class Places(TorchFunctionMode):
             return self._attribute(function, args[0])
         if name in _FACTS:
             return function(*args, **kwargs)
-        if name == "cpu" or (name == "to" and isinstance(args[1], str | torch.device)):
+        if name == "cpu" or (name == "to" and any(isinstance(x, str | torch.device) for x in args)):
             return _moved(args[0], "cpu" if name == "cpu" else args[1])
         if name == "copy_" and _gpu(args[0]) != _gpu(args[1]):
             _transfer(_gpu(args[1]), _gpu(args[0]), any(map(_is_pinned, args[:2])), **kwargs)
