@@ -44,6 +44,8 @@ def assert_trains_in_bfloat16(step, gpus, watching):
             loss = step()
         assert len(waits) <= 1, waits
     assert loss.item() < first
+    # The stand-in's own formula for attention is in float32, and its gradient shows up as products.
+    kernels = [kernel for kernel in kernels if kernel["name"] != "bmm" or "torch/attention" not in kernel["at"][1]]
     heavy = {(kernel["name"].split()[-1], kernel["dtype"]) for kernel in kernels if kernel["name"] != "add"}
     assert ("attention", "torch.bfloat16") in heavy
     assert {dtype for _, dtype in heavy} == {"torch.bfloat16"}, heavy

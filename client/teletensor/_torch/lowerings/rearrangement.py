@@ -1,17 +1,21 @@
 """Ops that join, repeat, pad and turn tensors."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 import teletensor._ops as xp
 from teletensor._core.tensor import Tensor
+from teletensor._ops.indexing import write_at
 from teletensor._torch import dtypes, strides
 from teletensor._torch.checks import checked, require
 from teletensor._torch.lowering import lowering
 from teletensor._torch.lowerings.copies import convert
 from teletensor._torch.private import aten
 from teletensor_protocol.index import along
+from teletensor_protocol.op import Op
+from teletensor_protocol.ops.indexing import SET_SUBTENSOR, SETITEM
 from teletensor_protocol.spec import normalize_axes, normalize_axis
 
 
@@ -78,35 +82,40 @@ def constant_pad_nd(x: Tensor, pad: list[int], value: Any) -> Tensor:
     order = strides.order_like(x)
     if order not in strides.CHANNELS_LAST.values():
         order = tuple(range(x.ndim))
-    padded = xp.full([shape[axis] for axis in order], value, x.dtype, device=x.device)
-    padded = xp.permute_dims(padded, strides.inverse(order))
-    padded[tuple(place)] = x[tuple(kept)]
-    return padded
+    filled = _filled(tuple(shape[axis] for axis in order), value, x)
+    part = xp.permute_dims(x[tuple(kept)], order)
+    padded = write_at(SET_SUBTENSOR, filled, tuple(place[axis] for axis in order), part)
+    return xp.permute_dims(padded, strides.inverse(order))
 
 
-def _replaced(x: Tensor, dim: int, item: int | slice, part: Tensor) -> Tensor:
+def _filled(shape: Sequence[int], value: Any, like: Tensor) -> Tensor:
+    """For an op that edits a copy. A write in place would wait for a GPU's checks of what it writes."""
+    return xp.broadcast_to(xp.full((), value, like.dtype, device=like.device), tuple(shape))
+
+
+def _replaced(op: Op, x: Tensor, dim: int, item: int | slice, part: Tensor) -> Tensor:
     index = along(normalize_axis(dim, x.ndim), item)
     require(x[index].shape == part.shape, f"expected a part of shape {x[index].shape}, but got {part.shape}")
-    x[index] = part
-    return x
+    edited = write_at(op, x, index, part)
+    return x if op is SETITEM else edited
 
 
 @lowering(aten.slice_scatter.default)
 def slice_scatter(x: Tensor, part: Tensor, dim: int, start: int | None, end: int | None, step: int) -> Tensor:
     require(step > 0, "slice step must be positive")
-    return _replaced(strides.copy(x), dim, slice(start, end, step), part)
+    return _replaced(SETITEM, strides.copy(x), dim, slice(start, end, step), part)
 
 
 @lowering(aten.select_scatter.default)
 def select_scatter(x: Tensor, part: Tensor, dim: int, index: int) -> Tensor:
-    return _replaced(strides.copy(x), dim, index, part)
+    return _replaced(SETITEM, strides.copy(x), dim, index, part)
 
 
 @lowering(aten.slice_backward.default)
 def slice_backward(g: Tensor, shape: list[int], dim: int, start: int, end: int, step: int) -> Tensor:
-    return _replaced(xp.zeros(shape, g.dtype, device=g.device), dim, slice(start, end, step), g)
+    return _replaced(SET_SUBTENSOR, _filled(shape, 0, g), dim, slice(start, end, step), g)
 
 
 @lowering(aten.select_backward.default)
 def select_backward(g: Tensor, shape: list[int], dim: int, index: int) -> Tensor:
-    return _replaced(xp.zeros(shape, g.dtype, device=g.device), dim, index, g)
+    return _replaced(SET_SUBTENSOR, _filled(shape, 0, g), dim, index, g)
