@@ -52,7 +52,7 @@ def _quiet_arithmetic() -> None:
 
 
 class Server:
-    def __init__(self, config: Config, on_fatal_error: Callable[[str], None]) -> None:
+    def __init__(self, config: Config, on_fatal_error: Callable[[str], None] = log.error) -> None:
         warnings.simplefilter("ignore", RuntimeWarning)
         # What is quick to check comes first, since loading the data folder may take long.
         listen = Address.parse(config.listen, "--listen")

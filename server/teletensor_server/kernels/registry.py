@@ -33,6 +33,11 @@ class Kernel:
     widen: bool = True
     elementwise: bool = True
     when: Callable[..., bool] = lambda *_: True
+    takes_halves: bool = False
+
+    @cached_property
+    def on_torch(self) -> "Kernel":
+        return replace(self, widen=False) if self.takes_halves else self
 
     def bind(self, engine: Engine, settings: Mapping[str, Any]) -> Callable[..., Any]:
         """The kernel as a function of its arrays alone."""
@@ -58,9 +63,7 @@ def named_by(function: Callable[..., Any], settings: Mapping[str, Any]) -> dict[
     return {name: settings[name] for name in _KEYWORDS[function] if name in settings}
 
 
-def _register(op: Op, library: str | None, kinds: str, entry: Kernel, takes_halves: bool = False) -> None:
-    if takes_halves:
-        _register(op, "torch", kinds, replace(entry, widen=False))
+def _register(op: Op, library: str | None, kinds: str, entry: Kernel) -> None:
     for kind in kinds or (None,):
         if _KERNELS.setdefault((op.name, library, kind), entry) is not entry:
             raise ValueError(f"the op {op.name} has two kernels for {library or 'any engine'}")
@@ -86,7 +89,7 @@ def kernel(
 
     def register(function: _Function) -> _Function:
         for op in ops:
-            _register(op, library, kinds, Kernel(function, scratch, widen, elementwise, when), takes_halves)
+            _register(op, library, kinds, Kernel(function, scratch, widen, elementwise, when, takes_halves))
         return function
 
     return register
@@ -94,7 +97,7 @@ def kernel(
 
 def elementwise_primitive(op: Op, name: str | None = None, *, takes_halves: bool = False) -> None:
     """Let the primitive of the op's name, or of `name`, be its kernel."""
-    _register(op, None, "", Kernel(name or op.name), takes_halves)
+    _register(op, None, "", Kernel(name or op.name, takes_halves=takes_halves))
 
 
 def on_failure(*ops: Op) -> Callable[[_Function], _Function]:
@@ -113,5 +116,5 @@ def find(op: Op, library: str, specs: Sequence[Spec | None], settings: Mapping[s
     for key in ((name, library, kind), (name, library, None), (name, None, kind), (name, None, None)):
         found = _KERNELS.get(key)
         if found and (found.when is Kernel.when or found.when(*specs, **named_by(found.when, settings))):
-            return found
+            return found.on_torch if library == "torch" else found
     return None
