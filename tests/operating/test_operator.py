@@ -118,9 +118,9 @@ def test_doubtful_settings_are_warned_of_at_the_start_and_at_a_reload(tmp_path):
 
 
 def test_devices_that_share_the_hosts_memory_count_together(device):
-    with Server("--device=cpu", f"--device={device}") as server:
-        expected = [True] if device == "torch-cpu" else []
-        assert ["lets cpu and torch-cpu take" in warning for warning in warnings(server)] == expected
+    with Server("--device=cpu", f"--device={device}", "--memory-limit=100TiB") as server:
+        sharers = "cpu and torch-cpu" if device == "torch-cpu" else "cpu"
+        assert f"lets {sharers} take 100 TiB" in warnings(server)[0]
 
 
 def test_refusals_reach_the_log_sparingly_and_the_metrics_in_full(tmp_path):
