@@ -81,7 +81,8 @@ def _autocast(places, repeats):
             return model(ids, labels=ids).loss
 
     dropouts = dict.fromkeys(("attn_pdrop", "embd_pdrop", "resid_pdrop"), 0.0)  # So that the losses can be compared.
-    config = transformers.GPT2Config(n_layer=2, n_embd=256, n_head=4, vocab_size=1024, **dropouts)
+    words = {"vocab_size": 1024, "bos_token_id": 0, "eos_token_id": 0}
+    config = transformers.GPT2Config(n_layer=2, n_embd=256, n_head=4, **words, **dropouts)
     model, batch = transformers.GPT2LMHeadModel(config), [torch.randint(1024, (8, 128))]
     runs = {system: _trainer(model, loss_of, batch, place, 2) for system, place in places.items()}
     check(runs[OURS](), runs[LOCAL](), 1e-2)

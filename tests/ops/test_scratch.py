@@ -13,7 +13,7 @@ import pytest
 
 import teletensor as tt
 from teletensor_protocol.ops.elementwise import NEGATIVE
-from teletensor_protocol.ops.products import EINSUM
+from teletensor_protocol.ops.products import EINSUM, MATMUL
 from teletensor_protocol.ops.tape import ALIAS
 from teletensor_protocol.spec import permuted_view
 from teletensor_server.engines import open_engine
@@ -168,3 +168,13 @@ def test_products_that_wait_for_their_turn(device):
     subscripts = ",".join(2 * ["ab", "bc", "cd", "de", "ef", "fg", "gh", "hi"]) + "->ai"
     usage = measure(engine_of(device), EINSUM, [np.eye(256)] * 16, {"subscripts": subscripts}, row_major)
     assert 8 * np.eye(256).nbytes < usage.allocated <= usage.charged + SLACK[SMALL]
+
+
+@pytest.mark.parametrize("is_emulated", [False, True])
+def test_halves_are_multiplied_in_float32_only_where_they_would_be_emulated(is_emulated, monkeypatch):
+    engine, x = engine_of("torch-cpu"), np.ones((128, 128), tt.bfloat16)
+    monkeypatch.setattr(engine, "emulated", (x.dtype,) * is_emulated)
+    usage = measure(engine, MATMUL, [x, x], MATMUL.canonical({}), row_major)
+    three_in_float32 = 3 * 4 * x.size
+    assert (usage.charged >= three_in_float32) == is_emulated
+    assert usage.allocated >= three_in_float32 or not is_emulated

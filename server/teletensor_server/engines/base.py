@@ -46,6 +46,8 @@ class Engine(ABC):
     """`numpy` or `torch`."""
     version: str
     dtypes: tuple[DType, ...]
+    emulated: tuple[DType, ...] = ()
+    """The halves that its library multiplies without the processor's help, and so many times slower than float32."""
     on_host: bool
     """Whether its memory is the process's own."""
     negative_strides: bool

@@ -1,5 +1,8 @@
 """Kernels for products of vectors, matrices and tensors."""
 
+from collections.abc import Container
+
+from teletensor_protocol.dtypes import DType
 from teletensor_protocol.ops import products as ops
 from teletensor_protocol.spec import Spec, permuted_view
 from teletensor_server.engines.base import Array, Namespace
@@ -14,7 +17,12 @@ def _product_scratch(x1: Spec, x2: Spec, *, transpose_x1: bool, transpose_x2: bo
     return allocated_by(xp.matmul, turned(x1, transpose_x1), turned(x2, transpose_x2))
 
 
+def _is_emulated(x1: Spec, x2: Spec, *, result: Spec, emulated: Container[DType]) -> bool:
+    return result.dtype in emulated
+
+
 @kernel(ops.MATMUL, scratch=_product_scratch, takes_halves=True)
+@kernel(ops.MATMUL, scratch=_product_scratch, library="torch", when=_is_emulated)
 def matmul(xp: Namespace, x1: Array, x2: Array, *, transpose_x1: bool, transpose_x2: bool) -> Array:
     left = x1.mT if transpose_x1 and x1.ndim > 1 else x1
     right = x2.mT if transpose_x2 and x2.ndim > 1 else x2

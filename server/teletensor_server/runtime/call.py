@@ -53,7 +53,7 @@ class Call:
 
         settings = {**attrs, **plan.attrs, "result": plan.results[0] if plan.results else None}
         seen = [plan.narrow.spec, *specs[1:]] if plan.narrow else specs
-        kernel = registry.find(op, engine.library, seen, settings)
+        kernel = registry.find(op, engine.library, seen, {**settings, "emulated": engine.emulated})
         if kernel is None:
             raise InternalError(f"{op.name}: there is no kernel for {engine.name}")
         self.kernel = kernel

@@ -18,7 +18,7 @@ from teletensor_server.engines import host
 from teletensor_server.engines.base import Array, Engine, Namespace
 from teletensor_server.engines.torch import agreeing
 from teletensor_server.engines.torch.creation import Creation
-from teletensor_server.engines.torch.storage import NATIVE
+from teletensor_server.engines.torch.storage import EMULATED, NATIVE
 from teletensor_server.engines.torch.teams import Teams
 from teletensor_server.errors import EXPLAINERS
 
@@ -30,6 +30,7 @@ class TorchEngine(Engine):
     library = "torch"
     version = str(torch.__version__)
     dtypes = tuple(NATIVE)
+    emulated = tuple(dtype for dtype, native in NATIVE.items() if native in EMULATED)
     negative_strides = fuses = False
     on_host = True
 

@@ -11,7 +11,7 @@ from teletensor_protocol.spec import Shape
 from teletensor_server.engines.base import Array
 from teletensor_server.engines.scratch import allocates
 from teletensor_server.engines.summation import LONG_RUN, runs
-from teletensor_server.engines.torch.storage import is_long_sum
+from teletensor_server.engines.torch.storage import EMULATED, is_long_sum
 
 __all__ = [
     "avg_pool",
@@ -25,12 +25,6 @@ __all__ = [
 ]
 
 _aten = torch.ops.aten
-_LACKING = [
-    dtype
-    for dtype, name in ((torch.bfloat16, "bf16"), (torch.float16, "fp16"))
-    if not (torch.backends.mkldnn.is_available() and getattr(torch.ops.mkldnn, f"_is_mkldnn_{name}_supported")())
-]
-"""The halves that this processor has no kernels for."""
 
 
 def _stand_in(g: Array, channels: int, window: Window) -> Array:
@@ -47,7 +41,7 @@ def _suited(window: Window, *arrays: Array | None) -> list[Any]:
     def suited(x: Array) -> Array:
         if x.is_cpu and window.leaps:
             return x.double()
-        return x.float() if x.is_cpu and x.dtype in _LACKING else x
+        return x.float() if x.is_cpu and x.dtype in EMULATED else x
 
     return [None if x is None else suited(x) for x in arrays]
 

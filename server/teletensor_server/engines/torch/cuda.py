@@ -20,6 +20,7 @@ _DRIVERS = {"12": 525, "13": 580}
 
 
 class CudaEngine(TorchEngine):
+    emulated = ()
     on_host = False
 
     def __init__(self, name: str, threads: int, *, allow_tf32: bool) -> None:

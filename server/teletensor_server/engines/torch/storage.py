@@ -16,6 +16,12 @@ __all__ = ["add_at", "astype", "copy", "copyto", "dtype_of", "is_long_sum", "set
 # PyTorch stores the wider unsigned dtypes, but has almost no kernels for them.
 NATIVE = {dtype: getattr(torch, dtype.name) for dtype in dtypes.ALL if dtype not in dtypes.UNSIGNED[1:]}
 _NUMPY = {own: dtype for dtype, own in NATIVE.items()}
+EMULATED = [
+    dtype
+    for dtype, name in ((torch.bfloat16, "bf16"), (torch.float16, "fp16"))
+    if not (torch.backends.mkldnn.is_available() and getattr(torch.ops.mkldnn, f"_is_mkldnn_{name}_supported")())
+]
+"""The halves that this processor has no kernels for."""
 
 
 def native(dtype: Any) -> Any:
