@@ -257,10 +257,21 @@ class Link:
             stuck = refusal is not None and answered == self._answered and answered + 1 in self._unanswered
             if time.monotonic() - self._heard > self._lease and pause > 0.1:
                 self._end(f"the server at {self.endpoint.address} has not answered within the session's lease")
-            elif not refusal and pause > 0.1 and not self.ended and self.endpoint.refuses():
-                gone = Refused(f"nothing listens at {self.endpoint.address} any more; has the server died?")
-                refusal = Refusal.after(self._refusal, gone)
+            elif not refusal and pause > 0.1 and not self.ended:
+                refusal = self._probe()
             self._refusal = refusal
+
+    def _probe(self) -> Refusal | None:
+        """Try a new connection, since an older gRPC keeps reporting the first of a channel's failures to connect."""
+        try:
+            if self.endpoint.refuses():
+                raise Refused(f"nothing listens at {self.endpoint.address} any more; has the server died?")
+            if self.endpoint.tls:
+                with self.endpoint.translated(), self.endpoint.channel() as channel:
+                    TensorServiceStub(channel).GetServerInfo(GetServerInfoRequest(), timeout=1)
+        except errors.Error as error:
+            return Refusal.after(self._refusal, error)
+        return None
 
     def _try_size(self) -> None:
         """Make a plain call as large as the next batch, padded with a field that the server skips.
