@@ -198,6 +198,9 @@ def outcome(action):
         return action()
     except (IndexError, ValueError, TypeError) as error:
         return next(kind for kind in (IndexError, ValueError, TypeError) if isinstance(error, kind))
+    except DeprecationWarning as warning:  # See `strictly`.
+        assert isinstance(warning.__context__ or warning.__cause__, IndexError)
+        return IndexError
 
 
 def remotely(index):

@@ -6,6 +6,7 @@ import pytest
 import teletensor as tt
 from teletensor_protocol.v1 import session_pb2 as pb
 from teletensor_protocol.v1.service_pb2 import DownloadRequest, ExecuteRequest, Input
+from teletensor_protocol.v1.tensor_pb2 import Scalar
 from tests.support.wire import RawSession, command
 
 NAME = "written while it is read"
@@ -58,7 +59,7 @@ def test_a_write_by_a_session(session, download, write, length):
 def test_a_write_by_execute(server, session, download, outputs):
     x = session.publish(NAME, np.arange(3.0))
     finish = download()
-    inputs, attrs = [Input(name=NAME), Input(name=NAME)], {"index": {"string_value": "::-1"}}
+    inputs, attrs = [Input(name=NAME), Input(name=NAME)], {"index": Scalar(string_value="::-1")}
     server.stub.Execute(ExecuteRequest(op="setitem", inputs=inputs, attrs=attrs, outputs=outputs))
     assert x.tolist() == [2, 1, 0]
     assert finish() == np.arange(3.0).tobytes()
