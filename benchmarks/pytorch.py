@@ -86,7 +86,7 @@ def _autocast(places, repeats):
     model, batch = transformers.GPT2LMHeadModel(config), [torch.randint(1024, (8, 128))]
     runs = {system: _trainer(model, loss_of, batch, place, 2) for system, place in places.items()}
     check(runs[OURS](), runs[LOCAL](), 1e-2)
-    return race("PyTorch device: transformer step under autocast", runs, repeats, per=2, pause=0.2)
+    return race("PyTorch device: autocast training step", runs, repeats, per=2, pause=0.2)
 
 
 def _speech(places, repeats, frames=200, size=16, letters=40):
