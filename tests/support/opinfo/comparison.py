@@ -71,7 +71,9 @@ def _svd(x, results, sample):
         return results
     u, s, vh = results
     k = s.shape[-1]
-    return s, u[..., :k] * s[..., None, :] @ vh[..., :k, :], u.mH @ u, vh @ vh.mH
+    # Vectors past the first k are any basis of what is left, and PyTorch defines no gradient for them.
+    u_k, vh_k, u, vh = u[..., :k], vh[..., :k, :], u.detach(), vh.detach()
+    return s, u_k * s[..., None, :] @ vh_k, u_k.mH @ u_k, vh_k @ vh_k.mH, u.mH @ u, vh @ vh.mH
 
 
 def _old_svd(x, results, sample):
@@ -123,7 +125,13 @@ def _argsort(x, indices, sample):
     return _sort(x, (indices.new_zeros(indices.shape), indices), sample)
 
 
+def _polygamma(x, results, sample):
+    """Order 1 is infinite at the negative integers. PyTorch divides by the rounding error of a sine there."""
+    return results.masked_fill(results > 1e10, math.inf) if sample.args == (1,) else results
+
+
 CANONICAL = {
+    **dict.fromkeys(("polygamma", "special.polygamma"), _polygamma),
     "sort": _sort,
     "argsort": _argsort,
     "linalg.svd": _svd,

@@ -29,8 +29,8 @@ GAPS = [
 
 WAITING = {
     "It reads values.": "item equal allclose to narrow",
-    "Its shape depends on the values.": "nonzero argwhere masked_select combinations unique unique_consecutive "
-    "bincount repeat_interleave nn.functional.one_hot",
+    "Its shape depends on the values.": "__getitem__ nonzero argwhere masked_select combinations unique "
+    "unique_consecutive bincount repeat_interleave nn.functional.one_hot",
     "PyTorch reads its arguments to check them.": "cov corrcoef nn.functional.gaussian_nll_loss",
     "It raises if the factorisation fails.": "cholesky cholesky_inverse qr svd *_lowrank pinverse norm.nuc "
     "linalg.cholesky linalg.cond linalg.eig* linalg.inv linalg.lu_factor linalg.matrix_power linalg.matrix_rank* "

@@ -8,6 +8,7 @@ from unittest import mock
 
 import torch
 from torch.testing._internal import common_methods_invocations as table
+from torch.testing._internal.common_utils import set_default_dtype
 from torch.testing._internal.opinfo.core import BinaryUfuncInfo, UnaryUfuncInfo
 from torch.utils._pytree import tree_leaves, tree_map
 
@@ -165,7 +166,12 @@ def _check(entry, sample, mode, session, scale):
         comparison.same_distribution(*(_draws(entry, lambda at=at: evaluate(call(at))) for at in (place, "cpu")))
         return False
     double = functools.cache(lambda: call("cpu", double=True))
-    exact = functools.cache(lambda: _attempt(evaluate, double()))
+
+    @functools.cache
+    def exact():
+        with set_default_dtype(torch.float64):  # Which is what integers become.
+            return _attempt(evaluate, double())
+
     ours = call(place)
     if mode == "gradients":
         comparison.same_values(ours.gradients(), expected, exact)
