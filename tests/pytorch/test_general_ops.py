@@ -224,3 +224,16 @@ def test_numbers_that_change_are_not_replayed(place):
             lambda x, n: x.lerp(-x, n / 8),
         ):
             assert_same(functools.partial(function, n=number), place, x)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize(("op", "ranks"), [(torch.addmv, (2, 1)), (torch.addmm, (2, 2)), (torch.baddbmm, (3, 3))])
+def test_a_product_of_halves_is_not_rounded_before_its_bias_is_added(place, op, ranks, dtype):
+    step = torch.finfo(dtype).eps
+    x1, x2 = (torch.full((1,) * rank, 1 + step, dtype=dtype).to(place) for rank in ranks)
+    bias, poisoned = (torch.tensor(value, dtype=dtype).to(place) for value in (1 + 2 * step, NAN))
+    assert op(-bias, x1, x2).item() == step**2
+    assert op(bias, x1, x2, beta=-4, alpha=4).item() == 4 * step**2
+    assert op(poisoned, x1, x2, beta=0).item() == 1 + 2 * step
+    with pytest.raises(RuntimeError, match="shape"):
+        op(bias.expand(2), x1, x2)

@@ -10,6 +10,7 @@ from tests.support.allocations import measure
 from tests.support.spy import spying
 
 CALLS = {
+    "_addmm": lambda x, i: torch.baddbmm(*[x.bfloat16()] * 3, beta=2, alpha=3),
     "_checked": lambda x, i: i // (i + 1),
     "_positions": lambda x, i: x.gather(0, i.int()),
     "_accumulate": lambda x, i: x.scatter_add(0, i, x),

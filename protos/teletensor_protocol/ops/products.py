@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from teletensor_protocol.attributes import Bool, Int, Ints, Text
+from teletensor_protocol.attributes import Bool, Float, Int, Ints, Text
 from teletensor_protocol.contraction import Contraction, of_dot, of_einsum, of_tensordot
 from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.op import Op
 from teletensor_protocol.ops.rules import require_kind, result_type
 from teletensor_protocol.plan import Plan
-from teletensor_protocol.spec import Shape, Spec, broadcast_shapes, normalize_axis
+from teletensor_protocol.spec import Shape, Spec, broadcast_shapes, broadcasts_to, normalize_axis
 
 
 def _swapped(shape: Shape, transpose: bool) -> Shape:
@@ -24,6 +24,15 @@ def _matmul(x1: Spec, x2: Spec, *, transpose_x1: bool, transpose_x2: bool) -> Pl
     columns = right[-1:] if len(right) > 1 else ()
     dtype = result_type(x1, x2)
     return Plan.new((*broadcast_shapes(left[:-2], right[:-2]), *left[-2:-1], *columns), dtype, dtype)
+
+
+def _addmm(bias: Spec, x1: Spec, x2: Spec, *, beta: float, alpha: float) -> Plan:
+    if not (x1.ndim == x2.ndim in (2, 3) and x1.shape[:-2] == x2.shape[:-2] and x1.shape[-1] == x2.shape[-2]):
+        raise InvalidArgument(f"expected matrices, or equal batches of them, that fit: {x1.shape} @ {x2.shape}")
+    shape, dtype = (*x1.shape[:-1], x2.shape[-1]), require_kind(result_type(bias, x1, x2), "f")
+    if not broadcasts_to(bias.shape, shape):
+        raise InvalidArgument(f"cannot add shape {bias.shape} to a product of shape {shape}")
+    return Plan.new(shape, dtype, dtype)
 
 
 def _contract(contraction: Contraction, specs: Sequence[Spec]) -> Plan:
@@ -72,6 +81,8 @@ def _cross(x1: Spec, x2: Spec, *, axis: int) -> Plan:
     return Plan.new(shape, dtype, dtype, axis=axis)
 
 
+ADDMM = Op("_addmm", _addmm, "bias x1 x2", beta=Float(1.0), alpha=Float(1.0))
+"""`beta * bias + alpha * (x1 @ x2)`, with one rounding of halves. With a `beta` of 0, `bias` is not read."""
 CROSS = Op("cross", _cross, "x1 x2", axis=Int(-1))
 DOT = Op("dot", _dot, "x1 x2")
 EINSUM = Op("einsum", _einsum, "*operands", subscripts=Text())

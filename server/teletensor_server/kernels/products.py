@@ -17,7 +17,7 @@ def _product_scratch(x1: Spec, x2: Spec, *, transpose_x1: bool, transpose_x2: bo
     return allocated_by(xp.matmul, turned(x1, transpose_x1), turned(x2, transpose_x2))
 
 
-def _is_emulated(x1: Spec, x2: Spec, *, result: Spec, emulated: Container[DType]) -> bool:
+def _is_emulated(*_: Spec, result: Spec, emulated: Container[DType]) -> bool:
     return result.dtype in emulated
 
 
@@ -27,6 +27,29 @@ def matmul(xp: Namespace, x1: Array, x2: Array, *, transpose_x1: bool, transpose
     left = x1.mT if transpose_x1 and x1.ndim > 1 else x1
     right = x2.mT if transpose_x2 and x2.ndim > 1 else x2
     return xp.matmul(left, right)
+
+
+def _addmm_scratch(bias: Spec, x1: Spec, x2: Spec, *, result: Spec, xp: Namespace) -> int:
+    return allocated_by(xp.matmul, x1, x2) + bias.nbytes + result.size * max(x1.dtype.itemsize, 4)
+
+
+@kernel(ops.ADDMM, scratch=_addmm_scratch)
+def addmm(xp: Namespace, bias: Array, x1: Array, x2: Array, *, beta: float, alpha: float) -> Array:
+    total = xp.matmul(x1, x2)
+    if alpha != 1:
+        total *= alpha
+    if beta:
+        total += bias * beta
+    return total
+
+
+def _is_native(*_: Spec, result: Spec, emulated: Container[DType]) -> bool:
+    return result.dtype not in emulated
+
+
+@kernel(ops.ADDMM, scratch=_addmm_scratch, library="torch", takes_halves=True, when=_is_native)
+def native_addmm(xp: Namespace, bias: Array, x1: Array, x2: Array, *, beta: float, alpha: float) -> Array:
+    return xp.addmm(bias, x1, x2, beta, alpha)
 
 
 def _vecdot_scratch(x1: Spec, x2: Spec, *, axis: int, xp: Namespace) -> int:

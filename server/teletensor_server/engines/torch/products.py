@@ -10,7 +10,7 @@ from teletensor_server.engines.scratch import allocates
 from teletensor_server.engines.summation import DOT_RUN, LONG_RUN, partial_products, product_shape, totals_of_parts
 from teletensor_server.engines.torch.storage import is_long_sum
 
-__all__ = ["matmul"]
+__all__ = ["addmm", "matmul"]
 
 
 def _packed_batches(x1: Spec, x2: Spec) -> int:
@@ -38,3 +38,7 @@ def matmul(x1: Array, x2: Array) -> Array:
         return torch.matmul(x1.float(), x2.float()) > 0
     # CUDA has no kernel for integers, and no float holds their products exactly.
     return torch.matmul(x1.cpu(), x2.cpu()).to(x1.device)
+
+
+def addmm(bias: Array, x1: Array, x2: Array, beta: float, alpha: float) -> Array:
+    return (torch.addmm if x1.ndim == 2 else torch.baddbmm)(bias, x1, x2, beta=beta, alpha=alpha)
