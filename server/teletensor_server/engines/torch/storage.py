@@ -20,8 +20,10 @@ EMULATED = [
     dtype
     for dtype, name in ((torch.bfloat16, "bf16"), (torch.float16, "fp16"))
     if not (torch.backends.mkldnn.is_available() and getattr(torch.ops.mkldnn, f"_is_mkldnn_{name}_supported")())
+    # oneDNN also claims bfloat16 on the first processors with AVX-512, where it runs at a fifth of float32's rate.
+    or (dtype is torch.bfloat16 and torch.cpu._is_avx512_supported() and not torch.cpu._is_avx512_bf16_supported())
 ]
-"""The halves that this processor has no kernels for."""
+"""The halves that this processor has no instructions for."""
 
 
 def native(dtype: Any) -> Any:
