@@ -1,5 +1,6 @@
 """All that this package uses of PyTorch's private interfaces. A new release of PyTorch need be checked only here."""
 
+import ctypes
 import itertools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -216,6 +217,8 @@ def set_storage(t: torch.Tensor, storage: Any, offset: int, shape: Sequence[int]
 # The device.
 
 _pending: list[BaseException] = []
+_raise_pending = ctypes.pythonapi.PyErr_Occurred
+"""ctypes looks for an exception after each such call. The interpreter does not, once it has specialised a call."""
 
 
 class _Guard(_C._acc.DeviceGuard):  # type: ignore[misc]
@@ -223,9 +226,9 @@ class _Guard(_C._acc.DeviceGuard):  # type: ignore[misc]
     def type_(self) -> Any:
         """Autograd calls this while a hook's exception unwinds, and would abort the process if the call failed."""
         try:
-            int("0")  # Any call into C raises the exception that is pending.
+            _raise_pending()
         except BaseException as error:
-            _pending.append(error.__cause__ or error)
+            _pending.append(error)
         return _C._autograd.DeviceType.PrivateUse1
 
 
