@@ -1,35 +1,53 @@
 """Each remote system in its own idiom, behind one interface: `put`, `add_one`, `get`, and `add_one_and_get`.
 
-`put` returns once the data is on the server.
+`put` returns once the data is on the server. `put_all` and `get_all` take lists, and `train` runs `step` on each of some
+host arrays. Keywords are those of a `Relay`, which then stands between client and server.
 """
 
 import contextlib
 import os
+import re
+import socket
 import warnings
-from operator import add
+from functools import cache
+from operator import add, getitem
 from types import SimpleNamespace
 
-from benchmarks.timing import free_port, meeting_file, start
+from benchmarks.timing import free_port, start
+from tests.support.relay import Relay
+
+
+def step(w, x):
+    """One step of gradient descent on the squares of `x @ w`, in any library."""
+    return w - 1e-5 * (x.T @ (x @ w))
 
 
 @contextlib.contextmanager
-def teletensor(device, *flags, delay=0.0):
+def teletensor(device, *flags, **link):
     import teletensor as tt
-    from tests.support.relay import Relay
     from tests.support.servers import Server
 
     with contextlib.ExitStack() as stack:
         server = stack.enter_context(Server(f"--device={device}", *flags))
-        address = stack.enter_context(Relay(server.address, delay=delay)).address if delay else server.address
-        session = stack.enter_context(tt.connect(address))
+        relay = stack.enter_context(Relay(server.address, **link)) if link else None
+        session = stack.enter_context(tt.connect((relay or server).address))
 
-        def put(array):
-            x = tt.asarray(array)
+        def put_all(arrays):
+            tensors = [tt.asarray(array) for array in arrays]
             session.sync()
-            return x
+            return tensors
+
+        def train(w, batches):
+            for x in batches:
+                w = step(w, tt.asarray(x))
+            return w[0].numpy()
 
         yield SimpleNamespace(
-            put=put,
+            put=lambda array: put_all([array])[0],
+            put_all=put_all,
+            get_all=tt.fetch,
+            train=train,
+            relay=relay,
             add_one=lambda y: y + 1,
             get=tt.Tensor.numpy,
             add_one_and_get=lambda y: (y + 1).numpy(),
@@ -45,12 +63,33 @@ def _join_rpc(rank, meeting, tcp):
     os.environ.update(TP_SOCKET_IFNAME="lo", GLOO_SOCKET_IFNAME="lo")
     transports = {"_transports": ["uv"], "_channels": ["basic"]} if tcp else {}
     options = rpc.TensorPipeRpcBackendOptions(init_method=meeting, **transports)
-    rpc.init_rpc(("client", "server")[rank], rank=rank, world_size=2, rpc_backend_options=options)
+    rpc.init_rpc(("server", "client")[rank], rank=rank, world_size=2, rpc_backend_options=options)
     return rpc
 
 
-def _serve_rpc(meeting, tcp):
-    _join_rpc(1, meeting, tcp).shutdown()
+def _serve_rpc(listener, tcp):
+    """Left to open its own socket, PyTorch's store would listen on every interface."""
+    from torch.distributed import TCPStore
+
+    host, port = listener.getsockname()
+    options = {"multi_tenant": True, "wait_for_workers": False, "master_listen_fd": listener.detach()}
+    _store = TCPStore(host, port, 2, is_master=True, **options)
+    _join_rpc(0, f"tcp://{host}:{port}", tcp).shutdown()
+
+
+def _relayed(address, stack, link):
+    """The server tells its client of further ports. Each gets a relay too, whose port has as many digits."""
+
+    @cache
+    def relay_to(target):
+        return stack.enter_context(Relay(target, edit=edit, **link)).address
+
+    def edit(data):
+        if len(data) > 4096:
+            return data
+        return re.sub(rb"127\.0\.0\.1:\d{5}", lambda found: relay_to(found[0].decode()).encode(), data)
+
+    return relay_to(address)
 
 
 def _to_device(tensor, device):
@@ -69,22 +108,41 @@ def _add_one_to_host(reference):
     return _add_one(reference).cpu()
 
 
-def _wait_for(reference):
-    reference.local_value()
+def _wait_for(*references):
+    for reference in references:
+        reference.local_value()
+
+
+def _step(reference, x):
+    w = reference.local_value()
+    return step(w, x.to(w.device))
+
+
+def _first_row(reference):
+    return reference.local_value()[0].cpu().clone()
 
 
 @contextlib.contextmanager
-def torch_rpc(device, tcp):
+def torch_rpc(device, tcp, **link):
     import torch
 
-    meeting, place = meeting_file(), device if device.startswith("cuda") else "cpu"
-    server = start(_serve_rpc, meeting, tcp)
-    rpc = _join_rpc(0, meeting, tcp)
+    place, relays = device if device.startswith("cuda") else "cpu", contextlib.ExitStack()
+    listener = socket.create_server(("127.0.0.1", 0))
+    server, address = start(_serve_rpc, listener, tcp), f"127.0.0.1:{listener.getsockname()[1]}"
+    rpc = _join_rpc(1, f"tcp://{_relayed(address, relays, link) if link else address}", tcp)
 
-    def put(array):
-        reference = rpc.remote("server", _to_device, (torch.from_numpy(array), place))
-        rpc.rpc_sync("server", _wait_for, (reference,))
-        return reference
+    def put_all(arrays):
+        references = [rpc.remote("server", _to_device, (torch.from_numpy(array), place)) for array in arrays]
+        rpc.rpc_sync("server", _wait_for, references)
+        return references
+
+    def get_all(references):
+        return [future.wait().numpy() for future in [rpc.rpc_async("server", _to_host, (y,)) for y in references]]
+
+    def train(w, batches):
+        for x in batches:
+            w = rpc.remote("server", _step, (w, torch.from_numpy(x)))
+        return rpc.rpc_sync("server", _first_row, (w,)).numpy()
 
     def add_one(y):
         return rpc.remote("server", _add_one, (y,))
@@ -93,7 +151,10 @@ def torch_rpc(device, tcp):
         return (y.to_here() if place == "cpu" else rpc.rpc_sync("server", _to_host, (y,))).numpy()
 
     yield SimpleNamespace(
-        put=put,
+        put=lambda array: put_all([array])[0],
+        put_all=put_all,
+        get_all=get_all,
+        train=train,
         add_one=add_one,
         get=get,
         add_one_and_get=lambda y: get(add_one(y)),
@@ -101,21 +162,38 @@ def torch_rpc(device, tcp):
     )
     rpc.shutdown()
     server.join()
+    relays.close()
 
 
 @contextlib.contextmanager
-def dask(device):
-    """On NumPy arrays, whatever the device."""
-    from distributed import Client
+def dask(device, **link):
+    """On NumPy arrays, whatever the device. A distant client reaches only the scheduler, as it does by default."""
+    from distributed import Client, LocalCluster
 
     options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "memory_limit": 0}
-    with Client(**options, dashboard_address="127.0.0.1:0", direct_to_workers=True, silence_logs=50) as client:
+    with contextlib.ExitStack() as stack:
+        cluster = stack.enter_context(LocalCluster(**options, dashboard_address="127.0.0.1:0", silence_logs=50))
+        address = cluster.scheduler_address.removeprefix("tcp://")
+        address = stack.enter_context(Relay(address, **link)).address if link else address
+        client = stack.enter_context(Client(address, direct_to_workers=not link))
+        warnings.filterwarnings("ignore", "Sending large graph")
 
         def add_one(y):
             return client.submit(add, y, 1, pure=False)
 
+        def put(arrays):
+            return client.scatter(arrays, direct=not link, hash=False)
+
+        def train(w, batches):
+            for x in batches:
+                w = client.submit(step, w, x, pure=False)  # Unlike `scatter`, this does not wait.
+            return client.submit(getitem, w, 0).result()
+
         yield SimpleNamespace(
-            put=lambda array: client.scatter(array, direct=True, hash=False),
+            put=put,
+            put_all=put,
+            get_all=client.gather,
+            train=train,
             add_one=add_one,
             get=client.gather,
             add_one_and_get=lambda y: add_one(y).result(),

@@ -9,6 +9,7 @@ import typing as _typing
 from teletensor import _methods, _ops, _pickles  # noqa: F401
 from teletensor import blas, distributed, elem, errors, fft, indexing, linalg, nn, optim, random, special
 from teletensor._core.handle import Device
+from teletensor._core.reading import fetch, fetch_async
 from teletensor._core.session import Session, Stats, connect
 from teletensor._core.tensor import API_VERSIONS as _API_VERSIONS, Tensor
 from teletensor._interop.dlpack import from_dlpack
@@ -26,9 +27,9 @@ __array_api_version__ = _API_VERSIONS[-1]
 
 __all__ = [
     "Device", "Error", "Session", "SessionLost", "Stats", "Tensor", "__array_api_version__", "blas", "connect",
-    "custom_vjp", "distributed", "elem", "errors", "fft", "from_dlpack", "from_proto", "get_variable", "grad",
-    "indexing", "jit", "linalg", "load", "make_loop", "nn", "optim", "profile", "random", "regularization_loss", "save",
-    "special", "stop_gradient", "trainable_variables", "value_and_grad", "while_loop",
+    "custom_vjp", "distributed", "elem", "errors", "fetch", "fetch_async", "fft", "from_dlpack", "from_proto",
+    "get_variable", "grad", "indexing", "jit", "linalg", "load", "make_loop", "nn", "optim", "profile", "random",
+    "regularization_loss", "save", "special", "stop_gradient", "trainable_variables", "value_and_grad", "while_loop",
 ]
 __all__ += _ops.__all__
 

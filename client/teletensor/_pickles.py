@@ -15,7 +15,7 @@ _UNLISTED = {
         *(decompositions.EigResult, decompositions.QRResult, decompositions.SVDResult, linalg.SlogdetResult),
         *(sorting.UniqueAllResult, sorting.UniqueCountsResult, sorting.UniqueInverseResult, indexers.Indexer),
         *(inspection.FloatInfo, inspection.IntegerInfo, inspection.NamespaceInfo, profile.OpTime, profile.Profile),
-        *(dlpack.CannotShare, formats._MissingFile, state_dicts.IncompatibleKeys),
+        *(dlpack.CannotShare, formats._MissingFile, profile.LineWait, state_dicts.IncompatibleKeys),
     )
 }
 """Classes of what public functions return or raise, which have no public name."""

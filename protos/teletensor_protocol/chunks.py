@@ -1,6 +1,6 @@
-"""The chunks of Upload and Download, framed by hand.
+"""The chunks of Upload, Feed and Download, framed by hand.
 
-Parsing a chunk as a message copies it twice more, which halves the speed of a transfer. Both messages keep
+Parsing a chunk as a message copies it twice more, which halves the speed of a transfer. Their messages keep
 their chunk in field 2, so one that holds nothing else is a tag, a length and the bytes.
 """
 
@@ -10,6 +10,8 @@ from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.v1.service_pb2 import UploadRequest
 
 CHUNK_BYTES = 2**20
+HEADER_TAG = bytes([1 << 3 | 2])
+"""How a message that holds a header starts."""
 
 _TAG = 2 << 3 | 2
 

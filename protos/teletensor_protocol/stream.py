@@ -9,7 +9,8 @@ from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.spec import Spec, check_shape
 from teletensor_protocol.v1.session_pb2 import Command, Layout
 
-ENCODING = 1
+ENCODING = 2
+"""The latest. A server speaks all from 1 on."""
 INLINE_BYTES = 2**18
 """Tensors up to this size ride in the stream."""
 

@@ -31,10 +31,10 @@ def _flag(name: str, help: str, **more: Any) -> Any:
     return typer.Option(f"--{name}", envvar=f"TELETENSOR_{name.upper().replace('-', '_')}", help=help, **more)
 
 
-def _size(name: str, help: str) -> Any:
+def _size(name: str, help: str, *, zero: bool = False) -> Any:
     def parse(text: str) -> int:
         try:
-            return parse_size(text)
+            return 0 if zero and text.strip() == "0" else parse_size(text)
         except Error as error:
             raise typer.BadParameter(str(error)) from None
 
@@ -107,6 +107,12 @@ def serve(
     save_interval: Annotated[
         float, _flag("save-interval", "Seconds between saves of in-place changes, or 0 for none.", min=0, max=86400)
     ] = Config.save_interval,
+    files: Annotated[
+        Path | None, _flag("files", "Let every user load the tensor files in this folder.", metavar="FOLDER")
+    ] = None,
+    cache_limit: Annotated[
+        int | None, _size("cache-limit", "For weights that users need not send again, or 0 for none.", zero=True)
+    ] = None,
     metrics_listen: Annotated[
         str | None, _flag("metrics-listen", "Serve Prometheus metrics, to anyone, here.", metavar="HOST:PORT")
     ] = None,
@@ -139,6 +145,8 @@ def serve(
         max_lease=max_lease,
         allow_anonymous=allow_anonymous,
         data_dir=data_dir,
+        files=files,
+        cache_limit=cache_limit,
         save_interval=save_interval,
         tokens=tokens,
         tls_cert=tls_cert,

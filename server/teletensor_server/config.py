@@ -22,6 +22,8 @@ class Config:
     max_lease: float
     allow_anonymous: bool
     data_dir: Path | None = None
+    files: Path | None = None
+    cache_limit: int | None = None
     save_interval: float = 30
     tokens: Path | None = None
     tls_cert: Path | None = None

@@ -13,6 +13,7 @@ from prometheus_client import CollectorRegistry
 
 from teletensor_protocol.errors import Unavailable
 from teletensor_protocol.limits import MAX_MESSAGE_BYTES, format_size
+from teletensor_protocol.neighbours import neighbourhood
 from teletensor_protocol.v1 import admin_pb2, service_pb2, session_pb2, window_pb2
 from teletensor_server.config import Config
 from teletensor_server.front import metrics
@@ -80,10 +81,11 @@ class Server:
 
     def _add_services(self, config: Config, binder: Binder) -> None:
         tensors = TensorService(config.admins, self.worker, self.sessions)
+        neighbours = neighbourhood() if config.shared_memory else ""
         names = [
             binder.add(service_pb2, tensors, unparsed=["Upload"], on_failure=self.worker.note_failure),
-            binder.add(session_pb2, SessionService(self.worker, self.sessions)),
-            binder.add(window_pb2, WindowService(config, self.sessions)),
+            binder.add(session_pb2, SessionService(self.worker, self.sessions, neighbours), unparsed=["Feed"]),
+            binder.add(window_pb2, WindowService(self.sessions, neighbours)),
             binder.add(admin_pb2, AdminService(config.admins, self.worker, self.sessions)),
         ]
         mirror = reflection.ReflectionServicer([*names, reflection.SERVICE_NAME, health.SERVICE_NAME])

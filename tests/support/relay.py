@@ -13,20 +13,25 @@ UP, DOWN = "up", "down"
 
 _READ_BYTES = 2**18
 _READS_ON_THE_WAY = 256
+_BUFFER_SECONDS = 0.02
 
 
 class Relay:
     """`with Relay(server.address) as relay:` gives a `relay.address` to connect to in the server's place.
 
-    `delay` is the seconds that each byte takes one way. With `idle`, a connection is cut after so many seconds
-    without traffic. A fault holds for the connections that are open when it is called; `carried` counts bytes.
+    `delay` is the seconds that each byte takes one way, and `rate` the bytes a second that all connections share in each
+    direction. With `idle`, a connection is cut after so many seconds without traffic. `edit` changes what the server
+    sends. A fault holds for the connections that are open when it is called; `carried` counts bytes.
     """
 
-    def __init__(self, target, *, delay=0.0, idle=None):
+    def __init__(self, target, *, delay=0.0, rate=None, idle=None, edit=bytes):
         host, _, port = target.rpartition(":")
         self.target = (host, int(port))
         self.delay = delay
+        self.rate = rate
         self.idle = idle
+        self.edit = edit
+        self._free_at = {UP: 0.0, DOWN: 0.0}
         self.carried = {UP: 0, DOWN: 0}
         self.accepted = self.cuts = 0
         self._connections = []
@@ -89,6 +94,16 @@ class Relay:
             connection = Connection(self, client, server, {UP, DOWN} if self._black_hole else set())
             self._connections = [*(other for other in self._connections if not other.closed), connection]
 
+    def _transmit(self, direction, size):
+        """Wait until so many bytes are next on the line, and give the time at which they have left."""
+        now = time.monotonic()
+        if self.rate is None:
+            return now
+        with self._lock:
+            self._free_at[direction] = left = max(self._free_at[direction], now) + size / self.rate
+        time.sleep(max(left - now - _BUFFER_SECONDS, 0))
+        return left
+
     def _count(self, connection, direction, size):
         with self._lock:
             self.carried[direction] += size
@@ -124,7 +139,7 @@ class Connection:
             end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         for direction, source, sink in ((UP, client, server), (DOWN, server, client)):
             on_the_way = Queue(_READS_ON_THE_WAY)
-            threading.Thread(target=self._read, args=(source, on_the_way), daemon=True).start()
+            threading.Thread(target=self._read, args=(direction, source, on_the_way), daemon=True).start()
             threading.Thread(target=self._write, args=(direction, sink, on_the_way), daemon=True).start()
         if relay.idle is not None:
             threading.Thread(target=self._cut_when_idle, daemon=True).start()
@@ -143,11 +158,11 @@ class Connection:
                 end.shutdown(socket.SHUT_RDWR)
             end.close()
 
-    def _read(self, source, on_the_way):
+    def _read(self, direction, source, on_the_way):
         with suppress(OSError):
             while self.flowing.wait() and (data := source.recv(_READ_BYTES)):
-                self._active = time.monotonic()
-                on_the_way.put((self._active + self._relay.delay, data))
+                self._active = self._relay._transmit(direction, len(data))
+                on_the_way.put((self._active + self._relay.delay, data if direction is UP else self._relay.edit(data)))
         on_the_way.put((-math.inf, None))
 
     def _write(self, direction, sink, on_the_way):

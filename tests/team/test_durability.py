@@ -162,9 +162,9 @@ def test_damaged_files_are_set_aside(disk):
 
 def test_a_newer_format_stops_the_start_and_is_left_alone(disk):
     shutil.copytree(FIXTURE, disk.path)
-    rewrite(file_of(disk, "int8", "alice"), b'format":"1"', b'format":"2"')
+    rewrite(file_of(disk, "int8", "alice"), b'format":"1"', b'format":"9"')
     before = disk.files()
-    with pytest.raises(RuntimeError, match="format '2', from a newer release"):
+    with pytest.raises(RuntimeError, match="format '9', from a newer release"):
         disk.server()
     assert disk.files() == before
 

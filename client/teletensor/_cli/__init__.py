@@ -16,6 +16,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "put": tensors.put,
     "get": tensors.get,
     "rm": tensors.rm,
+    "cache": tensors.cache,
     "sessions": sessions.sessions,
     "top": top.top,
 }

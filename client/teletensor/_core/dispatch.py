@@ -97,6 +97,9 @@ def issue(routine: Routine, inputs: Sequence[Any], words: list[Any]) -> Sequence
     elif _differentiating:
         for tracer in _differentiating.copy():
             tracer.miss(inputs)
+    runs = not (tracers and tracers[0].defers)
+    if routine.cost and runs:
+        link.spend(routine.cost)
     results, head = [], [routine.id, _site(3)]
     for kind, viewed in routine.results:
         # `Tensor._of(Handle.new(...))`, whose four calls would take a fifth of a small op's time.
@@ -109,7 +112,7 @@ def issue(routine: Routine, inputs: Sequence[Any], words: list[Any]) -> Sequence
     if routine.writes:
         for position in routine.writes:
             inputs[position]._handle.storage.version += 1
-    if not (tracers and tracers[0].defers):
+    if runs:
         outbox.put(routine.pack(*head + words))
         if routine.waits:
             settle(link, results)

@@ -11,15 +11,26 @@ import numpy as np
 from teletensor._core import tracing
 from teletensor._core.handle import Device, Handle
 from teletensor._core.tensor import Tensor
-from teletensor._wire import sites, transfer
+from teletensor._wire import downloads, sites, uploads
 from teletensor_protocol import dtypes
 from teletensor_protocol.codec import HostArray
 from teletensor_protocol.dtypes import DType
 from teletensor_protocol.errors import Error, InvalidArgument, InvalidType, Overflow, quote
+from teletensor_protocol.files import needs_conversion
 from teletensor_protocol.spec import Shape, Spec
 
 _PLAIN = {bool, int, float, complex}
 _NUMBERS = (int, float, complex, np.number, np.bool)
+
+converters: list[Callable[[Any], Tensor | None]] = []
+"""Each gives our tensor for those of another library that are on a server."""
+
+
+def as_tensor(x: object) -> Tensor | None:
+    """The tensor on a server that `x` is, if it is one."""
+    if isinstance(x, Tensor):
+        return x
+    return next((tensor for convert in converters if (tensor := convert(x)) is not None), None)
 
 
 def is_torch(x: object) -> bool:
@@ -46,11 +57,6 @@ def _unwrapped(data: Any) -> Any:
     # Pandas makes such an array of mixed columns. Its items decide the dtype, as those of a list do.
     is_mixed = array.dtype == object and array.size and all(isinstance(item, _NUMBERS) for item in array.flat)
     return array.tolist() if is_mixed else array
-
-
-def needs_conversion(dtype: DType) -> bool:
-    """Whether it is a dtype of numbers that a tensor cannot have, such as one of 8-bit floats."""
-    return dtype.newbyteorder("=") not in dtypes.ALL and (dtype.kind in "fc" or dtype.type.__module__ == "ml_dtypes")
 
 
 def host_array(data: Any, dtype: DType | None = None) -> HostArray:
@@ -82,21 +88,29 @@ def from_host(data: Any, dtype: DType | None, device: Device) -> Tensor:
     """Upload a copy of `data`. While a program is recorded, it becomes a constant of that program."""
     array = host_array(data, dtype)
     spec = Spec.new(array.shape, dtypes.canonical(array.dtype) if dtype is None else dtype)
-    if spec.dtype not in device._dtypes:
-        raise InvalidType(f"the device {device} cannot hold {spec.dtype}")
-    handle = Handle.new(device._kind(spec))
-    transfer.upload(device._link, handle.id, device.name, spec, array)
+    handle = new_handle(spec, device)
+    uploads.upload(device._link, handle.id, device.name, spec, array)
     return Tensor._of(handle)
 
 
+def new_handle(spec: Spec, device: Device) -> Handle:
+    if spec.dtype not in device._dtypes:
+        raise InvalidType(f"the device {device} cannot hold {spec.dtype}")
+    return Handle.new(device._kind(spec))
+
+
 def to_host(self: Tensor) -> HostArray:
-    if tracing.is_tracked(self) and not tracing.is_recording():
+    warn_if_tracked(self)
+    return download(self)
+
+
+def warn_if_tracked(x: Tensor) -> None:
+    if tracing.thread.stack and tracing.is_tracked(x) and not tracing.is_recording():
         warnings.warn(
             "the gradient does not follow a tensor's values into Python; compute with teletensor's functions, or "
             "read stop_gradient(x) if that is meant",
             stacklevel=sites.stacklevel(),
         )
-    return download(self)
 
 
 def write_back(target: Any, x: Tensor) -> None:
@@ -110,7 +124,11 @@ def write_back(target: Any, x: Tensor) -> None:
 
 
 def download(self: Tensor, allocate: Callable[[Shape, DType], HostArray] = np.empty) -> HostArray:
+    check_readable(self)
     kind = self._handle.kind
-    kind.check_usable()
+    return downloads.download(kind.device._link, self._handle.id, kind.spec, allocate)
+
+
+def check_readable(x: Tensor) -> None:
+    x._handle.kind.check_usable()
     tracing.refuse_while_recording("reading a value", "return it, or choose with where() and while_loop()")
-    return transfer.download(kind.device._link, self._handle.id, kind.spec, allocate)

@@ -7,16 +7,18 @@ import os
 import sys
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from numbers import Real
+from pathlib import PurePath
 from types import TracebackType
 from typing import Any, Self
 
-from teletensor._core import signatures, tracing
+from numpy.typing import DTypeLike
+
+from teletensor._core import bundles, host_data, reading, signatures, structures, tracing
 from teletensor._core.handle import Device, Handle, Storage
-from teletensor._core.host_data import from_host
 from teletensor._core.tensor import DeviceLike, Tensor
 from teletensor._wire import forks, private_server
 from teletensor._wire.endpoint import Endpoint
@@ -29,7 +31,7 @@ from teletensor_protocol.limits import DEFAULT_LEASE_SECONDS
 from teletensor_protocol.spec import Spec
 from teletensor_protocol.stream import encode_command
 from teletensor_protocol.v1 import session_pb2 as pb
-from teletensor_protocol.v1.service_pb2 import ListTensorsRequest
+from teletensor_protocol.v1.service_pb2 import ListFilesRequest, ListTensorsRequest
 from teletensor_protocol.v1.service_pb2_grpc import TensorServiceStub
 from teletensor_protocol.v1.tensor_pb2 import IntList
 
@@ -98,7 +100,7 @@ class Session:
         link.check()
         link.outbox.put(encode_command(pb.Command(id=marker, end_cancel=pb.Nothing())))
         request = pb.CancelRequest(session=link.session, marker=marker)
-        link.retry(lambda _: link.stub.Cancel(request, timeout=link.endpoint.silence))
+        link.retry(lambda: link.stub.Cancel(request, timeout=link.endpoint.silence))
 
     def stats(self) -> Stats:
         """Wait for all queued work, and count."""
@@ -114,50 +116,90 @@ class Session:
             fallbacks=dict(self._fallbacks),
         )
 
-    def publish(self, name: str, x: Any, *, shared: bool = False) -> Tensor:
+    def publish(self, name: str, x: Any, *, shared: bool = False) -> Any:
         """Bind `name` to a copy of `x` that outlives the session, and return a handle to that copy.
+
+        `x` is a tensor, or a tree of them: dicts, lists and tuples, which may also hold numbers, strings and None, and
+        anything with a `state_dict`. A tree is bound whole or not at all, and comes back as a tree of handles.
 
         Handles to what the name was bound to before keep the older storage. With `shared`, other users may read it.
         """
-        named = self._publish(name, x, shared=shared, if_absent=False)
-        tracing.follow("publish", _no_gradient, [x], [named])
-        return named
+        if not structures.is_tree(x):
+            named = self._publish(name, x, shared=shared, if_absent=False)
+            tracing.follow("publish", _no_gradient, [x], [named])
+            return named
+        tracing.refuse_while_recording("publish", "return the tensors and publish them then")
+        name, (leaves, structure) = _text(name), structures.flatten(x)
+        sources = list(map(self._here, leaves.values()))
+        ids = [source._handle.id for source in sources]
+        tree = pb.PublishTree(name=name, shared=shared, structure=structure, keys=leaves, sources=ids)
+        self._holds_names = True
+        copies = bundles.ask(self._link, self._devices, pb.Command(publish_tree=tree), named=True).leaves
+        tracing.follow("publish", _no_gradient, sources, list(copies.values()))
+        return structures.unflatten(copies, structure)
+
+    def _here(self, x: Any) -> Tensor:
+        if (tensor := host_data.as_tensor(x)) is None:
+            return host_data.from_host(x, None, self._default)
+        tensor._handle.kind.check_usable()
+        return tensor if tensor.device.session is self else tensor.to_device(self._default)
 
     def _publish(self, name: str, x: Any, *, shared: bool, if_absent: bool) -> Tensor:
         tracing.refuse_while_recording("publish", "return the tensor and publish it then")
-        name = _text(name)
-        if not isinstance(x, Tensor):
-            x = from_host(x, None, self._default)
-        source = (x if x.device.session is self else x.to_device(self._default))._handle
-        source.kind.check_usable()
-        publish = pb.Publish(name=name, source=source.id, shared=shared, if_absent=if_absent)
-        return self._named(pb.Command(publish=publish), readonly=False)
-
-    def lookup(self, name: str, *, owner: str | None = None) -> Tensor:
-        """A handle to the storage that `name` is bound to; read-only if it is one that `owner` has shared."""
-        lookup = pb.Lookup(name=_text(name), owner=_text(owner or ""))
-        return self._named(pb.Command(lookup=lookup), readonly=lookup.owner not in ("", self._link.server.user))
-
-    def _named(self, command: pb.Command, *, readonly: bool) -> Tensor:
-        handle = Handle.new(self._default._kind(Spec.new((), dtypes.BOOL)), Storage(0, named=True))
-        command.id = handle.id
+        name, source = _text(name), self._here(x)
+        publish = pb.Publish(name=name, source=source._handle.id, shared=shared, if_absent=if_absent)
+        handle = Handle.new(source._handle.kind, Storage(0, named=True))
         self._holds_names = True
-        (info,) = self._link.ask(command).tensors
-        spec = Spec.new(info.shape, dtypes.from_wire(info.data_type))._replace(readonly=readonly)
-        handle.kind = self._devices[info.device]._kind(spec)
+        (info,) = self._link.ask(pb.Command(id=handle.id, publish=publish)).tensors
+        handle.kind = self._devices[info.device]._kind(Spec.new(info.shape, dtypes.from_wire(info.data_type)))
         return Tensor._of(handle)
+
+    def lookup(self, name: str, *, owner: str | None = None) -> Any:
+        """A handle to the storage that `name` is bound to, or a tree of them; read-only if `owner` has shared it."""
+        return bundles.unpacked(self._lookup(name, owner))
+
+    def _lookup(self, name: str, owner: str | None) -> structures.Flat:
+        lookup = pb.Lookup(name=_text(name), owner=_text(owner or ""))
+        readonly, self._holds_names = lookup.owner not in ("", self._link.server.user), True
+        return bundles.ask(self._link, self._devices, pb.Command(lookup_tree=lookup), named=True, readonly=readonly)
 
     def names(self, *, owner: str | None = None) -> list[str]:
         """This user's names in order, or those that `owner` has shared."""
         self.sync()
-        link, names = self._link, list[str]()
-        request = ListTensorsRequest(owner=_text(owner or ""))
+        pages = self._pages("ListTensors", ListTensorsRequest(owner=_text(owner or "")))
+        return [info.name for page in pages for info in page.tensors]
+
+    def files(self) -> list[str]:
+        """The paths, in order, of the tensor files that the server offers with `--files`."""
+        return [path for page in self._pages("ListFiles", ListFilesRequest()) for path in page.paths]
+
+    def _pages(self, method: str, request: Any) -> Iterator[Any]:
+        call = getattr(TensorServiceStub(self._link.channel), method)
         while True:
-            page = link.retry(lambda _: TensorServiceStub(link.channel).ListTensors(request))
-            names += (info.name for info in page.tensors)
+            yield (page := self._link.retry(lambda: call(request)))
             if not page.next_page_token:
-                return names
+                return
             request.page_token = page.next_page_token
+
+    def load(self, path: str | os.PathLike[str], device: DeviceLike = None, *, dtype: DTypeLike | None = None) -> Any:
+        """As `teletensor.load`, for one of the server's own `files`, whose bytes never cross the network.
+
+        A sharded checkpoint comes as one dict. Name its index, its folder, or the file that it stands for.
+        """
+        tracing.refuse_while_recording("loading a server's file", "call it outside the function")
+        place = resolve_device(device, self)
+        if place.session is not self:
+            raise InvalidArgument(f"{place!r} belongs to another session")
+        text = (
+            path.as_posix()
+            if isinstance(path, PurePath)
+            else os.fspath(path)
+            if isinstance(path, os.PathLike)
+            else path
+        )
+        data_type = None if dtype is None else dtypes.to_wire(dtypes.canonical(dtype))
+        load = pb.Load(path=_text(text, "path"), device=place.name, data_type=data_type)
+        return bundles.unpacked(bundles.ask(self._link, self._devices, pb.Command(load=load), named=False))
 
     def delete(self, name: str) -> None:
         """Remove a name. Handles to its tensor keep working."""
@@ -185,6 +227,7 @@ class Session:
         until_saved = wait and self._must_finish
         try:
             if wait and not self._link.ended:
+                reading.finish_fetches(self._link)
                 self.sync()
         except (ConnectionError, KeyboardInterrupt):
             until_saved = False
@@ -222,13 +265,13 @@ def _no_gradient(*_: object) -> list[None]:
     raise InvalidArgument("publish has no gradient; go on with the tensor that was given to it")
 
 
-def _text(name: str) -> str:
+def _text(name: str, what: str = "name") -> str:
     if not isinstance(name, str):
-        raise InvalidType(f"a name is a string, not {quote(name)}")
+        raise InvalidType(f"a {what} is a string, not {quote(name)}")
     try:
         return name.encode().decode()
     except UnicodeError:
-        raise InvalidArgument(f"the name {quote(name)} is not valid Unicode") from None
+        raise InvalidArgument(f"the {what} {quote(name)} is not valid Unicode") from None
 
 
 class _Current(threading.local):

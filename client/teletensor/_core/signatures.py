@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from teletensor._core import costs
 from teletensor._core.handle import Device, Kind
 from teletensor._wire.link import Link, next_id
+from teletensor._wire.pace import Cost
 from teletensor_protocol import codec, stream
 from teletensor_protocol.errors import Error, Overflow
 from teletensor_protocol.op import Op
@@ -35,9 +37,12 @@ class Routine:
         operands: Sequence[Spec | None],
         kinds: Sequence[Kind],
         writes: Sequence[int],
+        cost: Cost | None,
         viewed: Sequence[int] = (),
     ) -> None:
         self.link = link
+        self.cost = cost
+        """None if it is small."""
         self.results = tuple(zip_longest(kinds, viewed[: len(kinds)]))
         """The kind of each, and the position of the operand whose storage it shares, or None."""
         self.writes = tuple(writes)
@@ -64,7 +69,8 @@ class Signature(Routine):
         self.weight = stream.declared_weight(len(kinds), len(specs))
         command = pb.Command()
         command.declare.MergeFromString(_encoded(op, specs, attrs, device, out, len(kinds)))
-        super().__init__(device._link, command, specs if out is None else [*specs, out], kinds, writes, viewed)
+        cost = costs.of_call(op, specs, plan, device)
+        super().__init__(device._link, command, specs if out is None else [*specs, out], kinds, writes, cost, viewed)
 
     def check_numbers(self, words: Sequence[Any]) -> None:
         """Refuse on the calling line an integer that the server would refuse later."""

@@ -10,13 +10,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-import ml_dtypes
 import numpy as np
 import safetensors.numpy
 from google.protobuf.message import DecodeError, EncodeError, Message
 from numpy.lib import format as npy
 
-from teletensor._core.host_data import needs_conversion
 from teletensor_protocol import codec, dtypes
 from teletensor_protocol.codec import HostArray
 from teletensor_protocol.dtypes import DType
@@ -29,23 +27,14 @@ from teletensor_protocol.errors import (
     StorageError,
     quote,
 )
+from teletensor_protocol.files import FLOAT8, LONE_NAME, LONE_NOTE, NOTE_KEY, TREE_KEY, needs_conversion
 from teletensor_protocol.v1.tensor_pb2 import TensorProto
 
 FilePath: TypeAlias = str | os.PathLike[str]
-Contents: TypeAlias = HostArray | dict[str, HostArray]
+Contents: TypeAlias = tuple[HostArray | dict[str, HostArray], str]
+"""The arrays, and if they are a tree's, its structure."""
 
-# A format that holds named tensors keeps a lone one under NumPy's name for it, and a note that it is no dict.
-_LONE_NAME = "arr_0"
-_LONE_NOTE = "one tensor"
-
-_FLOAT8 = {
-    "F8_E4M3": ml_dtypes.float8_e4m3fn,
-    "F8_E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
-    "F8_E5M2": ml_dtypes.float8_e5m2,
-    "F8_E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
-    "F8_E8M0": ml_dtypes.float8_e8m0fnu,
-}
-
+_TREE_MEMBER = f"{TREE_KEY}.json"
 _PROTOBUF_LIMIT = "a TensorProto must be under 2 GiB; use .npy or .safetensors"
 
 
@@ -101,7 +90,7 @@ def read(path: FilePath, *, converts: bool = False, keeps_others: bool = False) 
     with _os_errors("read", path):
         path.open("rb").close()  # So that the system's own complaint is not taken for damage.
     try:
-        contents = kind.read(path)
+        contents, structure = kind.read(path)
     except MemoryError as error:
         raise OutOfMemory(f"cannot read {quote(str(path))}: {error}") from None
     except Exception as error:  # Each library has errors of its own for bytes that it cannot parse.
@@ -112,11 +101,11 @@ def read(path: FilePath, *, converts: bool = False, keeps_others: bool = False) 
             raise InvalidType(f"{what}, which is not a tensor's dtype; convert it with load(path, dtype=...)")
         if not holds_numbers(array) and (name is None or not keeps_others):
             raise InvalidType(f"{what}, which is not a tensor's dtype")
-    return contents
+    return contents, structure
 
 
-def write(path: FilePath, sources: Sources) -> None:
-    """Replace the file whole, or leave it as it was."""
+def write(path: FilePath, sources: Sources, structure: str = "") -> None:
+    """Replace the file whole, or leave it as it was. The sources are fetched in order."""
     path, kind = _identify(path)
     if isinstance(sources, dict):
         _check_names(path.suffix, kind, sources)
@@ -127,7 +116,7 @@ def write(path: FilePath, sources: Sources) -> None:
             others = " or ".join(suffix for suffix, other in _FORMATS.items() if source.dtype not in other.lacks)
             raise InvalidType(f"a {path.suffix} file cannot hold {source.dtype}; use {others}")
     with _os_errors("write", path), _replacing(path.resolve()) as draft:
-        kind.write(draft, sources)
+        kind.write(draft, sources, structure)
 
 
 def _identify(path: FilePath) -> tuple[Path, "_Format"]:
@@ -179,36 +168,41 @@ def _replacing(path: Path) -> Iterator[Path]:
 
 
 def _named(sources: Sources) -> dict[str, Source]:
-    return sources if isinstance(sources, dict) else {_LONE_NAME: sources}
+    return sources if isinstance(sources, dict) else {LONE_NAME: sources}
 
 
 def _read_npy(path: Path) -> Contents:
     # Mapped, so that a header cannot claim more memory than the file has bytes. This refuses pickles.
-    return np.asarray(npy.open_memmap(path, mode="r"))
+    return np.asarray(npy.open_memmap(path, mode="r")), ""
 
 
-def _write_npy(path: Path, sources: Sources) -> None:
+def _write_npy(path: Path, sources: Sources, structure: str) -> None:
     with path.open("wb") as file:
-        npy.write_array(file, _named(sources)[_LONE_NAME].fetch(), allow_pickle=False)
+        npy.write_array(file, _named(sources)[LONE_NAME].fetch(), allow_pickle=False)
 
 
 def _read_npz(path: Path) -> Contents:
-    arrays = {}
+    arrays, structure = {}, ""
     with zipfile.ZipFile(path) as archive:
         for member in archive.infolist():
             with archive.open(member) as file:
+                if member.filename == _TREE_MEMBER:
+                    structure = file.read().decode()
+                    continue
                 name = member.filename.removesuffix(".npy")
                 try:
                     arrays[name] = npy.read_array(file, allow_pickle=False)
                 except ValueError as error:
                     raise ValueError(f"the entry {quote(name)}: {error}") from None
-        return arrays[_LONE_NAME] if archive.comment == _LONE_NOTE.encode() else arrays
+        return arrays[LONE_NAME] if archive.comment == LONE_NOTE.encode() else arrays, structure
 
 
-def _write_npz(path: Path, sources: Sources) -> None:
+def _write_npz(path: Path, sources: Sources, structure: str) -> None:
     # Not numpy.savez, which takes the names as keywords beside its own `file`, and all the values at once.
     with zipfile.ZipFile(path, "w") as archive:
-        archive.comment = b"" if isinstance(sources, dict) else _LONE_NOTE.encode()
+        archive.comment = b"" if isinstance(sources, dict) else LONE_NOTE.encode()
+        if structure:
+            archive.writestr(_TREE_MEMBER, structure)
         for name, source in _named(sources).items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
                 npy.write_array(file, source.fetch(), allow_pickle=False)
@@ -217,9 +211,10 @@ def _write_npz(path: Path, sources: Sources) -> None:
 def _read_safetensors(path: Path) -> Contents:
     with safetensors.safe_open(path, "np") as file:
         kinds = {name: file.get_slice(name).get_dtype() for name in file.offset_keys()}
-        float8 = _read_float8(path) if _FLOAT8.keys() & kinds.values() else {}
+        float8 = _read_float8(path) if FLOAT8.keys() & kinds.values() else {}
         arrays = {name: float8[name] if name in float8 else file.get_tensor(name) for name in kinds}
-        return arrays[_LONE_NAME] if file.metadata() == {"teletensor": _LONE_NOTE} else arrays
+        metadata = file.metadata() or {}
+        return arrays[LONE_NAME] if metadata == {NOTE_KEY: LONE_NOTE} else arrays, metadata.get(TREE_KEY, "")
 
 
 def _read_float8(path: Path) -> dict[str, HostArray]:
@@ -227,23 +222,24 @@ def _read_float8(path: Path) -> dict[str, HostArray]:
     data = np.memmap(path, mode="r")
     start = 8 + int.from_bytes(data[:8], "little")
     return {
-        name: data[start:][slice(*entry["data_offsets"])].view(_FLOAT8[entry["dtype"]]).reshape(entry["shape"])
+        name: data[start:][slice(*entry["data_offsets"])].view(FLOAT8[entry["dtype"]]).reshape(entry["shape"])
         for name, entry in json.loads(bytes(data[8:start])).items()
-        if name != "__metadata__" and entry["dtype"] in _FLOAT8
+        if name != "__metadata__" and entry["dtype"] in FLOAT8
     }
 
 
-def _write_safetensors(path: Path, sources: Sources) -> None:
+def _write_safetensors(path: Path, sources: Sources, structure: str) -> None:
     arrays = {name: source.fetch() for name, source in _named(sources).items()}
-    safetensors.numpy.save_file(arrays, path, None if isinstance(sources, dict) else {"teletensor": _LONE_NOTE})
+    note = None if isinstance(sources, dict) else {NOTE_KEY: LONE_NOTE}
+    safetensors.numpy.save_file(arrays, path, {TREE_KEY: structure} if structure else note)
 
 
 def _read_pb(path: Path) -> Contents:
-    return from_message(path.read_bytes())
+    return from_message(path.read_bytes()), ""
 
 
-def _write_pb(path: Path, sources: Sources) -> None:
-    message = to_message(_named(sources)[_LONE_NAME])
+def _write_pb(path: Path, sources: Sources, structure: str) -> None:
+    message = to_message(_named(sources)[LONE_NAME])
     try:
         path.write_bytes(message.SerializeToString())
     except EncodeError:  # A negative int32 takes ten bytes.
@@ -252,7 +248,7 @@ def _write_pb(path: Path, sources: Sources) -> None:
 
 class _Format(NamedTuple):
     read: Callable[[Path], Contents]
-    write: Callable[[Path, Sources], None]
+    write: Callable[[Path, Sources, str], None]
     lacks: tuple[DType, ...] = ()
     takes_name: Callable[[str], bool] | None = None
     """None if the format holds one tensor, and so no names."""

@@ -4,12 +4,25 @@ from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import teletensor._ops as xp
+from teletensor._core import tracing
+from teletensor._core.handle import Handle
 from teletensor._core.tensor import Tensor
+from teletensor._wire import sites
 from teletensor_protocol.errors import InvalidArgument, NotFound, quote
+from teletensor_protocol.spec import Spec
+from teletensor_protocol.v1.session_pb2 import Command
 
 
 def snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {name: x.copy() for name, x in tensors.items()}
+    """Copies that take no memory until they are used or their originals change, so saving them needs none."""
+    return {name: x.copy() if tracing.thread.stack else _lazy_copy(x) for name, x in tensors.items()}
+
+
+def _lazy_copy(x: Tensor) -> Tensor:
+    x._handle.kind.check_usable()
+    handle = Handle.new(x.device._kind(Spec.new(x.shape, x.dtype)))
+    x.device._link.send(Command(id=handle.id, site=sites.current(), lazy_copy=x._handle.id))
+    return Tensor._of(handle)
 
 
 class IncompatibleKeys(NamedTuple):

@@ -64,9 +64,13 @@ def _find_or_make(
 ) -> Tensor:
     if persistent:
         try:
-            return session.lookup(name)
+            found = session.lookup(name)
         except NotFound:
             pass
+        else:
+            if not isinstance(found, Tensor):
+                raise InvalidArgument(f"get_variable: {quote(name)} names a tree, not one tensor")
+            return found
     if shape is None:
         raise InvalidArgument(f"get_variable: there is no variable {quote(name)}, and making one needs its shape")
     initializer = _glorot_or_zeros if initializer is None else initializer

@@ -85,7 +85,7 @@ def mem_get_info(device: Any = None) -> tuple[int, int]:
     """The bytes that are free on the device, and its limit. It waits."""
     synchronize(device)
     ours = _ours(device)
-    server = ours._link.retry(lambda _: TensorServiceStub(ours._link.channel).GetServerInfo(GetServerInfoRequest()))
+    server = ours._link.retry(lambda: TensorServiceStub(ours._link.channel).GetServerInfo(GetServerInfoRequest()))
     info: DeviceInfo = next(info for info in server.devices if info.name == ours.name)
     return info.memory_limit_bytes - info.memory_used_bytes, info.memory_limit_bytes
 

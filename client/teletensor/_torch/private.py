@@ -113,6 +113,12 @@ def patch_storage(new: Callable[..., Any], write_file: Callable[..., Any], set_f
         patch(torch.UntypedStorage, name, replacement)
 
 
+def patch_saving(save: Callable[..., Any], meet: Callable[..., str]) -> None:
+    """Both formats of `torch.save`, and the function that each calls for every storage that it pickles."""
+    for name, replacement in {"_save": save, "_legacy_save": save, "location_tag": meet}.items():
+        patch(torch.serialization, name, replacement)
+
+
 def patch_printing(text: Callable[..., str]) -> None:
     patch(torch._tensor_str, "_tensor_str", text)
 

@@ -34,6 +34,7 @@ class Replay:
         """Tensors and numbers are told apart by identity. Raises KeyError if a call used a tensor from elsewhere."""
         self._link = records[0].signature.link
         self._signatures = [record.signature for record in records]  # The server knows them while they live.
+        self._costs = [signature.cost for signature in self._signatures if signature.cost]
         self._kinds = [x._handle.kind for x in results]
         self._constants: list[Any] = []
         places = {id(x): place for place, x in enumerate([*inputs, *results], 1)}
@@ -76,6 +77,8 @@ class Replay:
         outbox = link.outbox
         if outbox.queue.qsize() > link.room:
             link.stall()
+        for cost in self._costs:
+            link.spend(cost)
         words, results = [sites.current(3)], []
         for x in inputs:
             words.append(x._handle.id if type(x) is Tensor else x)

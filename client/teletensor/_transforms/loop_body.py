@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Any, Self
 
 import teletensor._ops as xp
-from teletensor._core import session, tracing
+from teletensor._core import costs, session, tracing
 from teletensor._core.dispatch import apply, is_number, settle, spec_of
 from teletensor._core.handle import Device, Kind, Storage
 from teletensor._core.signatures import Routine
@@ -13,6 +13,7 @@ from teletensor._core.tensor import Operand, Tensor
 from teletensor._transforms import hoisting
 from teletensor._transforms.recorder import Recorder, call
 from teletensor._transforms.tape import Tape, tapes
+from teletensor._wire import sites
 from teletensor_protocol import dtypes
 from teletensor_protocol.errors import Error, InvalidArgument, InvalidType, LimitExceeded
 from teletensor_protocol.limits import MAX_LOOP_DEPTH
@@ -188,7 +189,8 @@ def _issue(
     message = command.loop if command.HasField("loop") else command.replay
     message.body = body.id
     message.operands.extend(map(encode_layout, specs))
-    return call(Routine(body.link, command, specs, kinds, writes), operands)
+    cost = costs.of_loop(body.cost, body.link, sites.current())
+    return call(Routine(body.link, command, specs, kinds, writes, cost), operands)
 
 
 class _Gradient:

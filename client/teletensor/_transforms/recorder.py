@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from teletensor._core import tracing
+from teletensor._core import costs, tracing
 from teletensor._core.dispatch import apply, issue, word_of
 from teletensor._core.handle import Device, Handle, Kind, Storage
 from teletensor._core.signatures import Routine, Signature
@@ -150,7 +150,8 @@ class Recorder(Tracer):
         if message.ByteSize() > _MAX_CODE_BYTES:
             raise LimitExceeded(f"a recorded function takes more than {format_size(_MAX_CODE_BYTES)}; use while_loop")
         kinds = [x._handle.kind for x in outputs]
-        return Routine(self.link, pb.Command(program=message), specs, kinds, self.writes(inputs))
+        cost = costs.of_program(record.signature.cost for record in self.records)
+        return Routine(self.link, pb.Command(program=message), specs, kinds, self.writes(inputs), cost)
 
     def writes(self, inputs: Sequence[Tensor]) -> list[int]:
         return [position for position, x in enumerate(inputs) if x._handle.storage in self.written]
@@ -165,7 +166,4 @@ class Recorder(Tracer):
 
 def call(routine: Routine, operands: Sequence[Any]) -> Sequence[Tensor]:
     """Issue a program or a loop on tensors and numbers."""
-    link = routine.link
-    if link.outbox.queue.qsize() > link.room // 8:
-        link.stall(link.room // 8)
     return issue(routine, operands, list(map(word_of, operands)))

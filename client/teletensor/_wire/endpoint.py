@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import grpc
 
@@ -184,24 +184,34 @@ def _tls(ca: File | None, cert: File | None, key: File | None) -> grpc.ChannelCr
     return grpc.ssl_channel_credentials(authorities, *credentials.read_identity(cert, key))
 
 
-def detached(function: Callable[[], _T]) -> _T:
-    """Call `function` in another thread and wait. Ctrl-C inside gRPC's own code could leave its locks held."""
-    outcome: SimpleQueue[tuple[_T] | BaseException] = SimpleQueue()
+class Detached(Generic[_T]):
+    """A call in another thread. Ctrl-C inside gRPC's own code could leave its locks held."""
 
-    def run() -> None:
+    def __init__(self, function: Callable[[], _T]) -> None:
+        self._done: SimpleQueue[tuple[_T] | BaseException] = SimpleQueue()
+        self._outcome: list[tuple[_T] | BaseException] = []
+        _thread.start_new_thread(self._run, (function,))
+
+    def _run(self, function: Callable[[], _T]) -> None:
         try:
-            outcome.put((function(),))
+            self._done.put((function(),))
         except BaseException as error:
-            outcome.put(error)
+            self._done.put(error)
 
-    _thread.start_new_thread(run, ())
-    result = None
-    while result is None:
-        with suppress(Empty):
-            result = outcome.get(timeout=0.25)  # On Windows, Ctrl-C does not end a wait.
-    if isinstance(result, tuple):
-        return result[0]
-    try:
-        raise result
-    finally:
-        del result  # Or the traceback would keep this frame, and its callers' tensors, in a cycle.
+    def wait(self, seconds: float) -> bool:
+        if not self._outcome:
+            with suppress(Empty):
+                self._outcome.append(self._done.get(timeout=seconds))
+        return bool(self._outcome)
+
+    def result(self) -> _T:
+        """It can be taken once."""
+        while not self.wait(0.25):  # On Windows, Ctrl-C does not end a wait.
+            pass
+        result = self._outcome.pop()
+        if isinstance(result, tuple):
+            return result[0]
+        try:
+            raise result
+        finally:
+            del result  # Or the traceback would keep this frame, and its callers' tensors, in a cycle.

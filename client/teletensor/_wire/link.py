@@ -4,7 +4,7 @@ import itertools
 import math
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from queue import SimpleQueue
@@ -12,13 +12,17 @@ from typing import Any, TypeVar
 
 import grpc
 
+from teletensor._wire import progress as bars
 from teletensor._wire import sites
-from teletensor._wire.endpoint import Endpoint, detached
-from teletensor._wire.outbox import BATCH_BYTES, BATCH_ITEMS, Outbox, Request
+from teletensor._wire.endpoint import Detached, Endpoint
+from teletensor._wire.feed import Feed
+from teletensor._wire.outbox import BATCH_BYTES, BATCH_ITEMS, Batch, Outbox, Request
+from teletensor._wire.pace import AHEAD_SECONDS, Cost, Pace
 from teletensor._wire.refusals import Refusal, Refused
 from teletensor._wire.window import Window
 from teletensor_protocol import chunks, errors
 from teletensor_protocol.limits import DEFAULT_LEASE_SECONDS, MAX_MESSAGE_BYTES
+from teletensor_protocol.neighbours import neighbourhood
 from teletensor_protocol.stream import ENCODING, encode_command
 from teletensor_protocol.v1 import session_pb2 as pb
 from teletensor_protocol.v1.service_pb2 import GetServerInfoRequest
@@ -27,7 +31,7 @@ from teletensor_protocol.v1.session_pb2_grpc import SessionServiceStub
 
 _T = TypeVar("_T")
 
-_WINDOW = 32
+_WINDOW = 64
 """Batches that may be on their way or running."""
 _POLL_SECONDS = 0.25
 _GOODBYE_SECONDS = 120
@@ -46,15 +50,17 @@ class Link:
         self.room = BATCH_ITEMS
         """With more than this in the queue a caller must `stall`. Negative once the session has ended."""
         self.ended: str | None = None
-        self.round_trips = self.bytes_sent = self.bytes_received = 0
+        self.pace = Pace()
+        self.round_trips = self.bytes_sent = self.bytes_received = self.bytes_delivered = 0
+        self.waits: defaultdict[int, list[float]] | None = None
+        """While the session is profiled: by site, the round trips and the seconds of waiting."""
         self.channel = endpoint.channel()
         self.bulk_channel = endpoint.channel()
         """For transfers, so that the stream never waits behind their chunks."""
         self.stub = SessionServiceStub(self.channel)
         self._lease = lease
         self._failures: deque[pb.Failure] = deque(maxlen=1)
-        self._unanswered: dict[int, tuple[bytes, int]] = {}
-        """Each batch's code, and the request that it ends with."""
+        self._unanswered: dict[int, Batch] = {}
         self._numbered = self._answered = 0
         self._attempt = 0
         self._cutting = threading.Lock()
@@ -63,15 +69,19 @@ class Link:
         self._refusal: Refusal | None = None
         self._unsaved: errors.Error | None = None
         try:
-            opened: pb.OpenResponse = detached(lambda: self._open(or_less))
+            opened: pb.OpenResponse = Detached(lambda: self._open(or_less)).result()
         except BaseException:
             self._close_channels()
             raise
         self.session, self.server = opened.session, opened.server
-        self.window = Window(self.bulk_channel, self.session, endpoint.silence)
+        self.caches: bool = opened.caches
+        shared = neighbourhood() if opened.neighbour else ""
+        self.window = Window(self.bulk_channel, self.session, shared, self.outbox, endpoint.silence)
+        self._feed = Feed(self.bulk_channel, self.session, self._persist)
         self._heard = time.monotonic()
         self._goodbye: SimpleQueue[tuple[bool, bool]] = SimpleQueue()
         self._workers = [threading.Thread(target=job, daemon=True) for job in (self._stay_connected, self._renew)]
+        self._workers.append(self._feed.thread)
         # Started now, since a session is often closed at exit, when Python may refuse to start a thread.
         self._closer = threading.Thread(target=self._hang_up, daemon=True)
         for thread in (*self._workers, self._closer):
@@ -89,7 +99,7 @@ class Link:
                         f"a lease of {self._lease:g} s is longer than the limit of {longest:g} s"
                     )
                 self._lease = longest
-            request = pb.OpenRequest(encoding=ENCODING, lease_seconds=self._lease)
+            request = pb.OpenRequest(encoding=ENCODING, lease_seconds=self._lease, neighbourhood=neighbourhood())
             opened: pb.OpenResponse = self.stub.Open(request, timeout=timeout)
         return opened
 
@@ -102,9 +112,28 @@ class Link:
     def stall(self, room: int = BATCH_ITEMS) -> None:
         """Wait until the queue is short again, which slows a client that outruns its server."""
         self.check()
-        while self.outbox.queue.qsize() > room:
-            self.outbox.wait_for_batch(_POLL_SECONDS)
-            self._check_reachable()
+        if self.outbox.queue.qsize() > room:
+            self.hold(lambda: self.outbox.queue.qsize() <= room)
+
+    def spend(self, cost: Cost) -> None:
+        """Announce a costly call, once the server is no longer too far behind."""
+        if not self.pace.has_room():
+            self.hold(self.pace.has_room)
+        self.outbox.put(self.pace.spend(cost))
+
+    def hold(self, condition: Callable[[], bool], patience: float = math.inf) -> bool:
+        """Wait until batches that leave or are answered make `condition` true, and return whether they have."""
+        deadline = time.monotonic() + patience
+
+        def holds(seconds: float) -> bool:
+            changed = self.outbox.next_change()
+            if not condition():
+                changed.wait(max(min(seconds, deadline - time.monotonic()), 0))
+            return condition() or time.monotonic() >= deadline
+
+        if not condition():
+            self.wait(holds)
+        return condition()
 
     def send(self, command: pb.Command) -> None:
         code = encode_command(command)
@@ -113,66 +142,97 @@ class Link:
 
     def ask(self, command: pb.Command, *, counted: bool = True) -> pb.Answer:
         """Send a command, and wait until it and all before it have run. A write that has failed raises here."""
-        self.round_trips += counted
-        return self.exchange(command, self._failures)
+        request = self.request(command)
+        if counted:
+            self.count_round_trip()
+        return self.answer(request)
 
-    def exchange(self, command: pb.Command, failed_writes: deque[pb.Failure] | None = None) -> pb.Answer:
-        """`ask` for a thread whose caller may have stopped listening, and so must not be told of failed writes."""
+    def request(self, command: pb.Command) -> Request:
         self.check()
         outbox = self.outbox
         command.request = number = next_id()
-        request = Request(number, encode_command(command))
-        try:
-            outbox.requests[number] = request
-            outbox.put(request)
-            outbox.hurry()
-            while not request.wait(_POLL_SECONDS):
-                self._check_reachable()
-        finally:
-            outbox.requests.pop(number, None)
+        outbox.requests[number] = request = Request(number, encode_command(command))
+        outbox.put(request)
+        outbox.hurry()
+        return request
+
+    def answer(self, request: Request, *, in_background: bool = False) -> pb.Answer:
+        """Nobody may be listening in the background, so a failed write raises there and at the next wait too."""
+        self.wait(request.wait, in_background=in_background)
         if request.answer is None:
             raise errors.SessionLost(self.ended)
-        if failed_writes:
-            with suppress(IndexError):  # Another thread may have taken it since.
-                request.answer.failure.CopyFrom(failed_writes.popleft())
+        if not in_background:
+            self.raise_failure()
+        elif request.failed_write is not None:
+            raise sites.to_error(request.failed_write)
         if request.answer.HasField("failure"):
             raise sites.to_error(request.answer.failure)
         return request.answer
 
-    def retry(self, call: Callable[[Callable[[], bool]], _T], *, progress: Callable[[], int] = int) -> _T:
-        """Make a call that is safe to repeat, as often as it breaks, until a lease has passed without `progress`.
+    def raise_failure(self) -> None:
+        """Raise, once, the first failure of a write or an upload that is known by now."""
+        if self._failures:
+            try:
+                failure = self._failures.popleft()
+            except IndexError:  # Another thread has just taken it.
+                return
+            raise sites.to_error(failure)
 
-        A refusal is given less time. The call runs in another thread, and gets a function that tells whether its
-        caller has stopped waiting.
-        """
-        abandoned = False
-
-        def attempt() -> _T:
-            reached, stuck_since, refusal = -1, math.inf, None
-            while True:
-                self._check_reachable()
-                try:
-                    with self.endpoint.translated():
-                        return call(lambda: abandoned)
-                except _PASSING as error:
-                    if progress() > reached:
-                        reached, stuck_since, refusal = progress(), time.monotonic(), None
-                    elif refusal := Refusal.after(refusal, error):
-                        refusal.check()
-                    if abandoned or time.monotonic() - stuck_since > self._lease:
-                        self.check()
-                        raise
-                except ValueError:
-                    self.check()  # gRPC's way to say that the channel has been closed.
-                    raise
-                time.sleep(0.1 if refusal else 0.02)
-
-        self.check()
+    def count_round_trip(self) -> None:
         self.round_trips += 1
+        if self.waits is not None:
+            self.waits[sites.current()][0] += 1
+
+    def wait(self, is_done: Callable[[float], bool], *, in_background: bool = False) -> None:
+        """Every wait for the server comes through here. `is_done` waits for up to so many seconds."""
+        started, waits = time.perf_counter(), None if in_background else self.waits
         try:
-            return detached(attempt)
+            if not is_done(_POLL_SECONDS):
+                sending = 0 if in_background else self.outbox.bytes_in_flight
+                with bars.showing("sending", sending, lambda: self.bytes_delivered):
+                    while not is_done(_POLL_SECONDS):
+                        self._check_reachable()
+                        bars.draw()
+            bars.draw()
+        finally:
+            if waits is not None:
+                waits[sites.current()][1] += time.perf_counter() - started
+
+    def retry(
+        self, call: Callable[[], _T], *, progress: Callable[[], int] = int, counted: bool = True, quiet: bool = False
+    ) -> _T:
+        """Make a gRPC call that is safe to repeat, in another thread, and wait. `quiet` is for the background."""
+        self.check()
+        if counted:
+            self.count_round_trip()
+        abandoned = False
+        try:
+            attempts = Detached(lambda: self._persist(call, progress, lambda: abandoned))
+            self.wait(attempts.wait, in_background=quiet)
+            return attempts.result()
         finally:
             abandoned = True
+
+    def _persist(self, call: Callable[[], _T], progress: Callable[[], int], abandoned: Callable[[], bool] = bool) -> _T:
+        """Repeat a call as often as it breaks, until a lease has passed without progress. A refusal gets less time."""
+        reached, stuck_since, refusal = -1, math.inf, None
+        while True:
+            self._check_reachable()
+            try:
+                with self.endpoint.translated():
+                    return call()
+            except _PASSING as error:
+                if progress() > reached:
+                    reached, stuck_since, refusal = progress(), time.monotonic(), None
+                elif refusal := Refusal.after(refusal, error):
+                    refusal.check()
+                if abandoned() or time.monotonic() - stuck_since > self._lease:
+                    self.check()
+                    raise
+            except ValueError:
+                self.check()  # gRPC's way to say that the channel has been closed.
+                raise
+            time.sleep(0.1 if refusal else 0.02)
 
     def _check_reachable(self) -> None:
         self.check()
@@ -205,6 +265,7 @@ class Link:
     def _end(self, why: str) -> None:
         self.disown(why)
         self.window.close()
+        self._feed.close()
         self._stopped.set()
         self._retire_stream()
         for number in list(self.outbox.requests):
@@ -278,7 +339,7 @@ class Link:
 
         A proxy cuts a stream off alike for its size and for a long silence, but says why it refuses a plain call.
         """
-        code, _ = self._unanswered[self._answered + 1]
+        code = self._unanswered[self._answered + 1].code
         padding = bytes(min(len(code) + 64, MAX_MESSAGE_BYTES - 64))  # With room for the stream's other fields.
         request = pb.RenewRequest(session=self.session).SerializeToString() + chunks.frame(memoryview(padding))
         method: Any = self.channel.unary_unary(_RENEW)
@@ -298,21 +359,33 @@ class Link:
         while True:
             number += 1
             window = 1 if stuck and number == first + 2 else _WINDOW
-            if number - self._answered > window:
+            if self._is_too_far(number, window):
                 with self._progress:
-                    while number - self._answered > window and attempt == self._attempt:
+                    while self._is_too_far(number, window) and attempt == self._attempt:
                         self._progress.wait()
             with self._cutting:
                 while number > self._numbered and attempt == self._attempt:
-                    batch = self.outbox.next_batch(self._unanswered)
-                    if batch[0]:
-                        self._numbered += 1
-                        self._unanswered[self._numbered] = batch
-                code, _ = self._unanswered.get(number, (b"", 0))
-            if attempt != self._attempt:
+                    self._cut()
+                batch = self._unanswered.get(number)
+            if attempt != self._attempt or batch is None:
                 return
-            self.bytes_sent += len(code)
-            yield pb.RunRequest(number=number, acknowledged=self._answered, code=code)
+            self.bytes_sent += len(batch.code)
+            yield pb.RunRequest(number=number, acknowledged=self._answered, code=batch.code, paced=bool(batch.expenses))
+
+    def _is_too_far(self, number: int, window: int) -> bool:
+        ahead = number - self._answered
+        if ahead <= min(window, 2):
+            return False
+        items = sum(batch.items for batch in self._unanswered.copy().values())
+        return ahead > window or (number > self._numbered and self.pace.small_seconds(items) > AHEAD_SECONDS)
+
+    def _cut(self) -> None:
+        batch = self.outbox.next_batch(self._unanswered)
+        if batch.code or batch.expenses:
+            self._numbered += 1
+            self._unanswered[self._numbered] = batch
+        if batch.pieces:
+            self._feed.add((piece.number, piece.chunk) for piece in batch.pieces if piece.chunk is not None)
 
     def _receive(self, reply: pb.RunResponse) -> None:
         self._heard, self._refusal = time.monotonic(), None
@@ -321,13 +394,19 @@ class Link:
         if reply.HasField("failure") and not self._failures:
             self._failures.append(reply.failure)
         self.bytes_received += reply.ByteSize()
-        _, asked = self._unanswered.pop(reply.number)
+        batch, outbox = self._unanswered.pop(reply.number), self.outbox
+        self.pace.learn(batch.expenses, batch.items, reply.seconds)
+        for piece in batch.pieces:
+            self._feed.drop(piece.number)
+            self.bytes_delivered += outbox.pieces.pop(piece)
         with self._progress:
             self._answered = reply.number
             self._progress.notify_all()
-        if request := self.outbox.requests.pop(asked, None):
+        outbox.wake()
+        if request := outbox.requests.pop(batch.request, None):
             # There is no answer if the server abandoned the batch before its end.
             request.answer = reply.answers[0] if reply.answers else pb.Answer(failure=reply.failure)
+            request.failed_write = next(iter(self._failures.copy()), None)
             request.set()
 
     def _renew(self) -> None:

@@ -9,14 +9,17 @@ import weakref
 from collections import deque
 from collections.abc import Sized
 from contextlib import suppress
+from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from teletensor_protocol.stream import WORD
-from teletensor_protocol.v1.session_pb2 import Answer
+from teletensor._wire.pace import BATCH_SECONDS, Expense
+from teletensor_protocol.stream import WORD, encode_command
+from teletensor_protocol.v1.session_pb2 import Answer, Command, Failure, Fill
 
 BATCH_ITEMS = 2048
 BATCH_BYTES = 2**20
+_BATCH_PIECE_BYTES = 2 * 2**20
 _LINGER_SECONDS = 0.001
 _BUSY_LINGER_SECONDS = 0.005
 """While an earlier batch is on its way or running. Each costs both sides as much as fifty small ops."""
@@ -41,13 +44,38 @@ class Signal:
 class Request(Signal):
     """A command whose answer a thread waits for."""
 
-    __slots__ = ("answer", "code", "number")
+    __slots__ = ("answer", "code", "failed_write", "number")
 
     def __init__(self, number: int, code: bytes) -> None:
         super().__init__()
         self.number = number
         self.code = code
         self.answer: Answer | None = None
+        self.failed_write: Failure | None = None
+        """One that had not been raised when the answer came."""
+
+
+@dataclass(slots=True, eq=False)
+class Piece:
+    """The next bytes of an upload: a framed chunk, or else a place in the window."""
+
+    id: int
+    site: int
+    size: int
+    chunk: bytes | None = None
+    place: int | None = None
+    number: int = 0
+    """A chunk's, once it is in a batch."""
+
+
+@dataclass(slots=True)
+class Batch:
+    code: bytes = b""
+    items: int = 0
+    request: int = 0
+    """The number of the request that ends it, or zero."""
+    pieces: list[Piece] = field(default_factory=list)
+    expenses: list[Expense] = field(default_factory=list)
 
 
 class Release(weakref.ref[Any]):
@@ -59,12 +87,15 @@ class Release(weakref.ref[Any]):
 
 class Outbox:
     def __init__(self) -> None:
-        self.queue: SimpleQueue[bytes | Request | weakref.ref[Any] | None] = SimpleQueue()
-        """Holds encoded instructions, requests, the references of owners that have died, and None to wake."""
+        self.queue: SimpleQueue[bytes | Request | Piece | Expense | weakref.ref[Any] | None] = SimpleQueue()
+        """Besides instructions and their costs, it holds the references of owners that have died, and None to wake."""
         self.put = self.queue.put
         self.owners: dict[weakref.ref[Any], int] = {}
         self.requests: dict[int, Request] = {}
         """Those that have no answer yet."""
+        self.pieces: dict[Piece, int] = {}
+        """Likewise, with their sizes."""
+        self._chunks = 0
         self._stalled: deque[Signal] = deque()
         self._hurry: SimpleQueue[None] = SimpleQueue()
 
@@ -75,25 +106,37 @@ class Outbox:
     def hurry(self) -> None:
         self._hurry.put(None)
 
-    def wait_for_batch(self, seconds: float) -> None:
-        taken = Signal()
-        self._stalled.append(taken)
+    def put_piece(self, piece: Piece) -> None:
+        self.pieces[piece] = piece.size
+        self.put(piece)
         self.hurry()
-        taken.wait(seconds)
 
-    def next_batch(self, unanswered: Sized) -> tuple[bytes, int]:
-        """Wait for instructions, and take a batch of them, which may be empty. One thread at a time.
+    @property
+    def bytes_in_flight(self) -> int:
+        return sum(self.pieces.values())
 
-        Also gives the number of the request that ends the batch, or zero.
-        """
+    def next_change(self) -> Signal:
+        """Is set once a batch has been cut or answered."""
+        self._stalled.append(changed := Signal())
+        self.hurry()
+        return changed
+
+    def wake(self) -> None:
+        with suppress(IndexError):
+            while self._stalled:
+                self._stalled.popleft().set()
+
+    def next_batch(self, unanswered: Sized) -> Batch:
+        """Wait for instructions, and take a batch of them, which may be empty. One thread at a time."""
         queue, owners, release = self.queue, self.owners, WORD.pack
         item = queue.get()
         while not self._hurry.empty():
             self._hurry.get()
-        if not (self.requests or self._stalled or item is None):
+        if not (self.requests or self._stalled or self.pieces or item is None):
             with suppress(Empty):
                 self._hurry.get(timeout=_BUSY_LINGER_SECONDS if unanswered else _LINGER_SECONDS)
-        parts, size, left = [], 0, min(queue.qsize(), BATCH_ITEMS)
+        batch, parts, left = Batch(), [], min(queue.qsize(), BATCH_ITEMS)
+        size = 0.0  # Pieces and costs fill a batch too, each by its share of its own limit.
         while True:
             if type(item) is bytes:
                 parts.append(item)
@@ -101,12 +144,26 @@ class Outbox:
             elif type(item) is Request:
                 # A batch is answered as a whole, so later ops would hold this answer up.
                 parts.append(item.code)
+                batch.request = item.number
                 break
+            elif type(item) is Expense:
+                batch.expenses.append(item)
+                size += BATCH_BYTES * item.cost.seconds / BATCH_SECONDS
+            elif type(item) is Piece:
+                parts.append(self._fill(item))
+                batch.pieces.append(item)
+                size += BATCH_BYTES * item.size / _BATCH_PIECE_BYTES
             elif id := owners.pop(item, 0):  # type: ignore[arg-type]
                 parts.append(release(-id))
-            if not left or size >= BATCH_BYTES:
+            if not left or (size >= BATCH_BYTES and type(item) is not Expense):
                 break
             item, left = queue.get(), left - 1
-        while self._stalled:
-            self._stalled.popleft().set()
-        return b"".join(parts), item.number if type(item) is Request else 0
+        self.wake()
+        batch.code, batch.items = b"".join(parts), len(parts)
+        return batch
+
+    def _fill(self, piece: Piece) -> bytes:
+        if piece.chunk is not None:
+            self._chunks = piece.number = self._chunks + 1
+        fill = Fill(chunk=piece.number, place=piece.place, size_bytes=piece.size)
+        return encode_command(Command(id=piece.id, site=piece.site, fill=fill))

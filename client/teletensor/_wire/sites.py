@@ -79,6 +79,10 @@ def stacklevel() -> int:
     return level
 
 
+def place(site: int) -> str:
+    return _places.get(site, "teletensor itself")
+
+
 def describe(site: int) -> str:
     """A note for the end of a message."""
     return f" (issued at {_places[site]})" if site in _places else ""

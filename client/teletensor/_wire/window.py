@@ -5,99 +5,128 @@ import os
 import secrets
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 
 import grpc
 import numpy as np
 from numpy.typing import NDArray
 
-from teletensor_protocol.neighbours import CHALLENGE_BYTES, neighbourhood, window_name
+from teletensor._wire.endpoint import Detached
+from teletensor._wire.outbox import Outbox
+from teletensor_protocol.neighbours import CHALLENGE_BYTES, window_name
 from teletensor_protocol.v1 import window_pb2 as pb
 from teletensor_protocol.v1.service_pb2 import Transfer
 from teletensor_protocol.v1.window_pb2_grpc import WindowServiceStub
 
 _SLOTS = 2
 """One side fills a slot while the other empties the next."""
+_FROM_BYTES = 2**20
+"""Below this a window saves nothing, and a session that never needs one is not charged for it."""
 
 
 class Window:
-    """A session's window, which is opened when it is first needed. It serves one transfer at a time."""
+    """A session's window, which is opened when it is first needed. It serves one thread at a time."""
 
-    def __init__(self, channel: grpc.Channel, session: str, timeout: float) -> None:
+    def __init__(self, channel: grpc.Channel, session: str, neighbourhood: str, outbox: Outbox, timeout: float) -> None:
+        self.is_stuck = False
+        """Whether the last wait for a slot was in vain."""
+        self.slot_bytes = 0
         self._stub = WindowServiceStub(channel)
         self._session = session
+        self._outbox = outbox
         self._timeout = timeout
-        self._neighbourhood = neighbourhood()
+        self._neighbourhood = neighbourhood
         """Empty once it is known that there will be no window."""
         self._taken = threading.Lock()
         self._challenge = b""
         self._memory: NDArray[np.uint8] | None = None
 
-    def move(self, id: int, data: NDArray[np.uint8], *, up: bool, abandoned: Callable[[], bool]) -> int:
-        """Send `data` to the transfer `id`, or fill it from there. Returns how many of its first bytes moved."""
-        if not self._neighbourhood or not self._taken.acquire(blocking=False):
-            return 0
-        moved = 0
+    @property
+    def is_possible(self) -> bool:
+        return bool(self._neighbourhood)
+
+    @contextmanager
+    def borrowed(self, size: int) -> Iterator[NDArray[np.uint8] | None]:
+        """Its memory, for a transfer of this size, if it is to be had."""
+        if size < _FROM_BYTES or not self._neighbourhood or not self._taken.acquire(blocking=False):
+            yield None
+            return
         try:
-            memory = self._open() if self._memory is None else self._memory
-            self._memory = None  # After a failure the server may yet copy a piece, so only success puts it back.
-            if memory is not None:
-                for size in self._copy(memory, id, data, up, abandoned):
-                    moved += size
-            self._memory = memory
-        except grpc.RpcError as error:
-            if error.code() is grpc.StatusCode.UNIMPLEMENTED:
-                self._neighbourhood = ""
+            if self._memory is None:
+                self._challenge = challenge = secrets.token_bytes(CHALLENGE_BYTES)
+                self._memory = Detached(lambda: self._open(challenge)).result()
+                self.slot_bytes = 0 if self._memory is None else len(self._memory) // _SLOTS
+            yield self._memory
+        except KeyboardInterrupt:
+            if self._memory is None:
+                self.close()  # The call may yet replace any window that is opened after it.
+            raise
         finally:
             self._taken.release()
-        return moved
+
+    def free_places(self) -> set[int]:
+        """The slots that no upload is using."""
+        taken = {piece.place for piece in self._outbox.pieces.copy()}
+        return {place for number in range(_SLOTS) if (place := number * self.slot_bytes) not in taken}
+
+    def download(self, id: int, size: int, take: Callable[[memoryview], None], abandoned: Callable[[], bool]) -> None:
+        """Hand `take` the bytes of the transfer `id` in order, as far as that works."""
+        with self.borrowed(size) as memory, suppress(grpc.RpcError):
+            if memory is not None and len(self.free_places()) == _SLOTS:
+                self._memory = None  # After a failure the server may yet copy a piece, so only success puts it back.
+                self._copy(memory, id, size, take, abandoned)
+                self._memory = memory
 
     def close(self) -> None:
         self._neighbourhood, self._memory = "", None
 
-    def _open(self) -> NDArray[np.uint8] | None:
-        self._challenge = secrets.token_bytes(CHALLENGE_BYTES)
-        request = pb.OpenWindowRequest(
-            session=self._session, neighbourhood=self._neighbourhood, challenge=self._challenge
-        )
-        offer = self._stub.OpenWindow(request, timeout=self._timeout)
-        memory = map_offer(offer, self._challenge) if offer.size_bytes else None
-        if memory is None:
-            request.neighbourhood = self._neighbourhood = ""
-            if offer.size_bytes:
-                self._stub.OpenWindow(request, timeout=self._timeout)  # Gives back the one that is of no use.
+    def _open(self, challenge: bytes) -> NDArray[np.uint8] | None:
+        request = pb.OpenWindowRequest(session=self._session, neighbourhood=self._neighbourhood, challenge=challenge)
+        try:
+            offer = self._stub.OpenWindow(request, timeout=self._timeout)
+            memory = map_offer(offer, challenge) if offer.size_bytes else None
+            if memory is None:
+                request.neighbourhood = self._neighbourhood = ""
+                if offer.size_bytes:
+                    self._stub.OpenWindow(request, timeout=self._timeout)  # Gives back the one that is of no use.
+        except grpc.RpcError as error:
+            if error.code() is not grpc.StatusCode.RESOURCE_EXHAUSTED:
+                self.close()  # As after Ctrl-C.
+            return None
         return memory
 
     def _copy(
-        self, memory: NDArray[np.uint8], id: int, data: NDArray[np.uint8], up: bool, abandoned: Callable[[], bool]
-    ) -> Iterator[int]:
-        """Yields the size of each piece once it has arrived."""
-        slot = len(memory) // _SLOTS
+        self,
+        memory: NDArray[np.uint8],
+        id: int,
+        size: int,
+        take: Callable[[memoryview], None],
+        abandoned: Callable[[], bool],
+    ) -> None:
         free: SimpleQueue[int | None] = SimpleQueue()
-        busy: SimpleQueue[tuple[int, NDArray[np.uint8]]] = SimpleQueue()
+        busy: SimpleQueue[pb.CopyPiecesRequest] = SimpleQueue()
 
         def pieces() -> Iterator[pb.CopyPiecesRequest]:
-            for offset, place in zip(range(0, len(data), slot), iter(free.get, None), strict=False):
+            for offset, place in zip(range(0, size, self.slot_bytes), iter(free.get, None), strict=False):
                 if abandoned():
                     return
-                piece = data[offset : offset + slot]
-                if up:
-                    memory[place : place + len(piece)] = piece
-                busy.put((place, piece))
-                transfer = Transfer(session=self._session, id=id, offset=offset)
-                yield pb.CopyPiecesRequest(
-                    transfer=transfer, challenge=self._challenge, place=place, size_bytes=len(piece)
+                piece = pb.CopyPiecesRequest(
+                    transfer=Transfer(session=self._session, id=id, offset=offset),
+                    challenge=self._challenge,
+                    place=place,
+                    size_bytes=min(self.slot_bytes, size - offset),
                 )
+                busy.put(piece)
+                yield piece
 
-        for number in range(_SLOTS):
-            free.put(number * slot)
+        for place in self.free_places():
+            free.put(place)
         try:
             for _ in self._stub.CopyPieces(pieces()):
-                place, piece = busy.get()
-                if not up:
-                    piece[:] = memory[place : place + len(piece)]
-                free.put(place)
-                yield len(piece)
+                piece = busy.get()
+                take(memory[piece.place : piece.place + piece.size_bytes].data)
+                free.put(piece.place)
         finally:
             free.put(None)
 

@@ -58,6 +58,14 @@ class RemoveTensorResponse(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
+class ClearCacheRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ClearCacheResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
 class GetUsageRequest(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
@@ -75,7 +83,7 @@ class GetUsageResponse(_message.Message):
     def __init__(self, server: _Optional[_Union[_service_pb2.GetServerInfoResponse, _Mapping]] = ..., uptime_seconds: _Optional[float] = ..., users: _Optional[_Iterable[_Union[UserUsage, _Mapping]]] = ..., largest: _Optional[_Iterable[_Union[HeldTensor, _Mapping]]] = ...) -> None: ...
 
 class UserUsage(_message.Message):
-    __slots__ = ("user", "memory_bytes", "sessions", "names", "ops")
+    __slots__ = ("user", "memory_bytes", "sessions", "names", "ops", "cached_bytes")
     class MemoryBytesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -88,12 +96,14 @@ class UserUsage(_message.Message):
     SESSIONS_FIELD_NUMBER: _ClassVar[int]
     NAMES_FIELD_NUMBER: _ClassVar[int]
     OPS_FIELD_NUMBER: _ClassVar[int]
+    CACHED_BYTES_FIELD_NUMBER: _ClassVar[int]
     user: str
     memory_bytes: _containers.ScalarMap[str, int]
     sessions: int
     names: int
     ops: int
-    def __init__(self, user: _Optional[str] = ..., memory_bytes: _Optional[_Mapping[str, int]] = ..., sessions: _Optional[int] = ..., names: _Optional[int] = ..., ops: _Optional[int] = ...) -> None: ...
+    cached_bytes: int
+    def __init__(self, user: _Optional[str] = ..., memory_bytes: _Optional[_Mapping[str, int]] = ..., sessions: _Optional[int] = ..., names: _Optional[int] = ..., ops: _Optional[int] = ..., cached_bytes: _Optional[int] = ...) -> None: ...
 
 class HeldTensor(_message.Message):
     __slots__ = ("user", "session", "info", "memory_bytes")

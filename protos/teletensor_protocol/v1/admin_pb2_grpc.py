@@ -55,6 +55,11 @@ class AdminServiceStub(object):
                 request_serializer=teletensor__protocol_dot_v1_dot_admin__pb2.RemoveTensorRequest.SerializeToString,
                 response_deserializer=teletensor__protocol_dot_v1_dot_admin__pb2.RemoveTensorResponse.FromString,
                 _registered_method=True)
+        self.ClearCache = channel.unary_unary(
+                '/teletensor.v1.AdminService/ClearCache',
+                request_serializer=teletensor__protocol_dot_v1_dot_admin__pb2.ClearCacheRequest.SerializeToString,
+                response_deserializer=teletensor__protocol_dot_v1_dot_admin__pb2.ClearCacheResponse.FromString,
+                _registered_method=True)
 
 
 class AdminServiceServicer(object):
@@ -93,6 +98,13 @@ class AdminServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ClearCache(self, request, context):
+        """Forgets the weights that the server has cached for the caller. Safe to retry.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AdminServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -115,6 +127,11 @@ def add_AdminServiceServicer_to_server(servicer, server):
                     servicer.RemoveTensor,
                     request_deserializer=teletensor__protocol_dot_v1_dot_admin__pb2.RemoveTensorRequest.FromString,
                     response_serializer=teletensor__protocol_dot_v1_dot_admin__pb2.RemoveTensorResponse.SerializeToString,
+            ),
+            'ClearCache': grpc.unary_unary_rpc_method_handler(
+                    servicer.ClearCache,
+                    request_deserializer=teletensor__protocol_dot_v1_dot_admin__pb2.ClearCacheRequest.FromString,
+                    response_serializer=teletensor__protocol_dot_v1_dot_admin__pb2.ClearCacheResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -226,6 +243,33 @@ class AdminService(object):
             '/teletensor.v1.AdminService/RemoveTensor',
             teletensor__protocol_dot_v1_dot_admin__pb2.RemoveTensorRequest.SerializeToString,
             teletensor__protocol_dot_v1_dot_admin__pb2.RemoveTensorResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ClearCache(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/teletensor.v1.AdminService/ClearCache',
+            teletensor__protocol_dot_v1_dot_admin__pb2.ClearCacheRequest.SerializeToString,
+            teletensor__protocol_dot_v1_dot_admin__pb2.ClearCacheResponse.FromString,
             options,
             channel_credentials,
             insecure,

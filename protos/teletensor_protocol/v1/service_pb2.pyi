@@ -7,20 +7,28 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class TensorInfo(_message.Message):
-    __slots__ = ("name", "shape", "data_type", "device", "size_bytes", "shared")
+    __slots__ = ("name", "shape", "data_type", "device", "size_bytes", "shared", "tree")
     NAME_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     DATA_TYPE_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
     SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
     SHARED_FIELD_NUMBER: _ClassVar[int]
+    TREE_FIELD_NUMBER: _ClassVar[int]
     name: str
     shape: _containers.RepeatedScalarFieldContainer[int]
     data_type: _tensor_pb2.DataType
     device: str
     size_bytes: int
     shared: bool
-    def __init__(self, name: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., data_type: _Optional[_Union[_tensor_pb2.DataType, str]] = ..., device: _Optional[str] = ..., size_bytes: _Optional[int] = ..., shared: bool = ...) -> None: ...
+    tree: TreeInfo
+    def __init__(self, name: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., data_type: _Optional[_Union[_tensor_pb2.DataType, str]] = ..., device: _Optional[str] = ..., size_bytes: _Optional[int] = ..., shared: bool = ..., tree: _Optional[_Union[TreeInfo, _Mapping]] = ...) -> None: ...
+
+class TreeInfo(_message.Message):
+    __slots__ = ("tensors",)
+    TENSORS_FIELD_NUMBER: _ClassVar[int]
+    tensors: int
+    def __init__(self, tensors: _Optional[int] = ...) -> None: ...
 
 class GetServerInfoRequest(_message.Message):
     __slots__ = ()
@@ -159,18 +167,20 @@ class GetTensorResponse(_message.Message):
     def __init__(self, tensor: _Optional[_Union[_tensor_pb2.TensorProto, _Mapping]] = ...) -> None: ...
 
 class ListTensorsRequest(_message.Message):
-    __slots__ = ("prefix", "page_size", "page_token", "owner", "unshared")
+    __slots__ = ("prefix", "page_size", "page_token", "owner", "unshared", "tree")
     PREFIX_FIELD_NUMBER: _ClassVar[int]
     PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
     PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     OWNER_FIELD_NUMBER: _ClassVar[int]
     UNSHARED_FIELD_NUMBER: _ClassVar[int]
+    TREE_FIELD_NUMBER: _ClassVar[int]
     prefix: str
     page_size: int
     page_token: str
     owner: str
     unshared: bool
-    def __init__(self, prefix: _Optional[str] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., owner: _Optional[str] = ..., unshared: bool = ...) -> None: ...
+    tree: str
+    def __init__(self, prefix: _Optional[str] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., owner: _Optional[str] = ..., unshared: bool = ..., tree: _Optional[str] = ...) -> None: ...
 
 class ListTensorsResponse(_message.Message):
     __slots__ = ("tensors", "next_page_token")
@@ -191,19 +201,21 @@ class DeleteTensorResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class Input(_message.Message):
-    __slots__ = ("name", "tensor", "scalar", "owner")
+    __slots__ = ("name", "tensor", "scalar", "temporary", "owner")
     NAME_FIELD_NUMBER: _ClassVar[int]
     TENSOR_FIELD_NUMBER: _ClassVar[int]
     SCALAR_FIELD_NUMBER: _ClassVar[int]
+    TEMPORARY_FIELD_NUMBER: _ClassVar[int]
     OWNER_FIELD_NUMBER: _ClassVar[int]
     name: str
     tensor: _tensor_pb2.TensorProto
     scalar: _tensor_pb2.Scalar
+    temporary: str
     owner: str
-    def __init__(self, name: _Optional[str] = ..., tensor: _Optional[_Union[_tensor_pb2.TensorProto, _Mapping]] = ..., scalar: _Optional[_Union[_tensor_pb2.Scalar, _Mapping]] = ..., owner: _Optional[str] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., tensor: _Optional[_Union[_tensor_pb2.TensorProto, _Mapping]] = ..., scalar: _Optional[_Union[_tensor_pb2.Scalar, _Mapping]] = ..., temporary: _Optional[str] = ..., owner: _Optional[str] = ...) -> None: ...
 
 class ExecuteRequest(_message.Message):
-    __slots__ = ("op", "inputs", "attrs", "outputs", "out", "device", "raw", "max_reply_bytes")
+    __slots__ = ("op", "inputs", "attrs", "outputs", "out", "device", "raw", "max_reply_bytes", "temporaries")
     class AttrsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -219,6 +231,7 @@ class ExecuteRequest(_message.Message):
     DEVICE_FIELD_NUMBER: _ClassVar[int]
     RAW_FIELD_NUMBER: _ClassVar[int]
     MAX_REPLY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    TEMPORARIES_FIELD_NUMBER: _ClassVar[int]
     op: str
     inputs: _containers.RepeatedCompositeFieldContainer[Input]
     attrs: _containers.MessageMap[str, _tensor_pb2.Scalar]
@@ -227,7 +240,34 @@ class ExecuteRequest(_message.Message):
     device: str
     raw: bool
     max_reply_bytes: int
-    def __init__(self, op: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[Input, _Mapping]]] = ..., attrs: _Optional[_Mapping[str, _tensor_pb2.Scalar]] = ..., outputs: _Optional[_Iterable[str]] = ..., out: _Optional[str] = ..., device: _Optional[str] = ..., raw: bool = ..., max_reply_bytes: _Optional[int] = ...) -> None: ...
+    temporaries: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, op: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[Input, _Mapping]]] = ..., attrs: _Optional[_Mapping[str, _tensor_pb2.Scalar]] = ..., outputs: _Optional[_Iterable[str]] = ..., out: _Optional[str] = ..., device: _Optional[str] = ..., raw: bool = ..., max_reply_bytes: _Optional[int] = ..., temporaries: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class ExecuteBatchRequest(_message.Message):
+    __slots__ = ("steps",)
+    STEPS_FIELD_NUMBER: _ClassVar[int]
+    steps: _containers.RepeatedCompositeFieldContainer[ExecuteRequest]
+    def __init__(self, steps: _Optional[_Iterable[_Union[ExecuteRequest, _Mapping]]] = ...) -> None: ...
+
+class ExecuteBatchResponse(_message.Message):
+    __slots__ = ("steps",)
+    STEPS_FIELD_NUMBER: _ClassVar[int]
+    steps: _containers.RepeatedCompositeFieldContainer[ExecuteResponse]
+    def __init__(self, steps: _Optional[_Iterable[_Union[ExecuteResponse, _Mapping]]] = ...) -> None: ...
+
+class ListFilesRequest(_message.Message):
+    __slots__ = ("page_token",)
+    PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    page_token: str
+    def __init__(self, page_token: _Optional[str] = ...) -> None: ...
+
+class ListFilesResponse(_message.Message):
+    __slots__ = ("paths", "next_page_token")
+    PATHS_FIELD_NUMBER: _ClassVar[int]
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    paths: _containers.RepeatedScalarFieldContainer[str]
+    next_page_token: str
+    def __init__(self, paths: _Optional[_Iterable[str]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class ExecuteResponse(_message.Message):
     __slots__ = ("outputs",)
@@ -244,14 +284,16 @@ class Output(_message.Message):
     def __init__(self, tensor: _Optional[_Union[_tensor_pb2.TensorProto, _Mapping]] = ..., info: _Optional[_Union[TensorInfo, _Mapping]] = ...) -> None: ...
 
 class Transfer(_message.Message):
-    __slots__ = ("session", "id", "offset")
+    __slots__ = ("session", "id", "offset", "early")
     SESSION_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     OFFSET_FIELD_NUMBER: _ClassVar[int]
+    EARLY_FIELD_NUMBER: _ClassVar[int]
     session: str
     id: int
     offset: int
-    def __init__(self, session: _Optional[str] = ..., id: _Optional[int] = ..., offset: _Optional[int] = ...) -> None: ...
+    early: bool
+    def __init__(self, session: _Optional[str] = ..., id: _Optional[int] = ..., offset: _Optional[int] = ..., early: bool = ...) -> None: ...
 
 class UploadRequest(_message.Message):
     __slots__ = ("header", "chunk")

@@ -70,6 +70,16 @@ class TensorServiceStub(object):
                 request_serializer=teletensor__protocol_dot_v1_dot_service__pb2.ExecuteRequest.SerializeToString,
                 response_deserializer=teletensor__protocol_dot_v1_dot_service__pb2.ExecuteResponse.FromString,
                 _registered_method=True)
+        self.ExecuteBatch = channel.unary_unary(
+                '/teletensor.v1.TensorService/ExecuteBatch',
+                request_serializer=teletensor__protocol_dot_v1_dot_service__pb2.ExecuteBatchRequest.SerializeToString,
+                response_deserializer=teletensor__protocol_dot_v1_dot_service__pb2.ExecuteBatchResponse.FromString,
+                _registered_method=True)
+        self.ListFiles = channel.unary_unary(
+                '/teletensor.v1.TensorService/ListFiles',
+                request_serializer=teletensor__protocol_dot_v1_dot_service__pb2.ListFilesRequest.SerializeToString,
+                response_deserializer=teletensor__protocol_dot_v1_dot_service__pb2.ListFilesResponse.FromString,
+                _registered_method=True)
         self.Upload = channel.stream_unary(
                 '/teletensor.v1.TensorService/Upload',
                 request_serializer=teletensor__protocol_dot_v1_dot_service__pb2.UploadRequest.SerializeToString,
@@ -136,6 +146,21 @@ class TensorServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ExecuteBatch(self, request, context):
+        """Runs several ops in order, atomically: other clients see all of their changes or none. Safe to
+        retry unless it writes to, or rebinds, a name that it has read.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListFiles(self, request, context):
+        """Lists the files that the server offers, in order of path, a page at a time. Safe to retry.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Upload(self, request_iterator, context):
         """PutTensor for any size: a header, then the bytes in chunks. The name is bound once all of them
         have arrived. Safe to retry.
@@ -189,6 +214,16 @@ def add_TensorServiceServicer_to_server(servicer, server):
                     servicer.Execute,
                     request_deserializer=teletensor__protocol_dot_v1_dot_service__pb2.ExecuteRequest.FromString,
                     response_serializer=teletensor__protocol_dot_v1_dot_service__pb2.ExecuteResponse.SerializeToString,
+            ),
+            'ExecuteBatch': grpc.unary_unary_rpc_method_handler(
+                    servicer.ExecuteBatch,
+                    request_deserializer=teletensor__protocol_dot_v1_dot_service__pb2.ExecuteBatchRequest.FromString,
+                    response_serializer=teletensor__protocol_dot_v1_dot_service__pb2.ExecuteBatchResponse.SerializeToString,
+            ),
+            'ListFiles': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListFiles,
+                    request_deserializer=teletensor__protocol_dot_v1_dot_service__pb2.ListFilesRequest.FromString,
+                    response_serializer=teletensor__protocol_dot_v1_dot_service__pb2.ListFilesResponse.SerializeToString,
             ),
             'Upload': grpc.stream_unary_rpc_method_handler(
                     servicer.Upload,
@@ -391,6 +426,60 @@ class TensorService(object):
             '/teletensor.v1.TensorService/Execute',
             teletensor__protocol_dot_v1_dot_service__pb2.ExecuteRequest.SerializeToString,
             teletensor__protocol_dot_v1_dot_service__pb2.ExecuteResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExecuteBatch(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/teletensor.v1.TensorService/ExecuteBatch',
+            teletensor__protocol_dot_v1_dot_service__pb2.ExecuteBatchRequest.SerializeToString,
+            teletensor__protocol_dot_v1_dot_service__pb2.ExecuteBatchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListFiles(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/teletensor.v1.TensorService/ListFiles',
+            teletensor__protocol_dot_v1_dot_service__pb2.ListFilesRequest.SerializeToString,
+            teletensor__protocol_dot_v1_dot_service__pb2.ListFilesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -8,42 +8,90 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class OpenRequest(_message.Message):
-    __slots__ = ("encoding", "lease_seconds")
+    __slots__ = ("encoding", "lease_seconds", "neighbourhood")
     ENCODING_FIELD_NUMBER: _ClassVar[int]
     LEASE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    NEIGHBOURHOOD_FIELD_NUMBER: _ClassVar[int]
     encoding: int
     lease_seconds: float
-    def __init__(self, encoding: _Optional[int] = ..., lease_seconds: _Optional[float] = ...) -> None: ...
+    neighbourhood: str
+    def __init__(self, encoding: _Optional[int] = ..., lease_seconds: _Optional[float] = ..., neighbourhood: _Optional[str] = ...) -> None: ...
 
 class OpenResponse(_message.Message):
-    __slots__ = ("session", "server")
+    __slots__ = ("session", "server", "neighbour", "caches")
     SESSION_FIELD_NUMBER: _ClassVar[int]
     SERVER_FIELD_NUMBER: _ClassVar[int]
+    NEIGHBOUR_FIELD_NUMBER: _ClassVar[int]
+    CACHES_FIELD_NUMBER: _ClassVar[int]
     session: str
     server: _service_pb2.GetServerInfoResponse
-    def __init__(self, session: _Optional[str] = ..., server: _Optional[_Union[_service_pb2.GetServerInfoResponse, _Mapping]] = ...) -> None: ...
+    neighbour: bool
+    caches: bool
+    def __init__(self, session: _Optional[str] = ..., server: _Optional[_Union[_service_pb2.GetServerInfoResponse, _Mapping]] = ..., neighbour: bool = ..., caches: bool = ...) -> None: ...
 
 class RunRequest(_message.Message):
-    __slots__ = ("session", "number", "acknowledged", "code")
+    __slots__ = ("session", "number", "acknowledged", "code", "paced")
     SESSION_FIELD_NUMBER: _ClassVar[int]
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     ACKNOWLEDGED_FIELD_NUMBER: _ClassVar[int]
     CODE_FIELD_NUMBER: _ClassVar[int]
+    PACED_FIELD_NUMBER: _ClassVar[int]
     session: str
     number: int
     acknowledged: int
     code: bytes
-    def __init__(self, session: _Optional[str] = ..., number: _Optional[int] = ..., acknowledged: _Optional[int] = ..., code: _Optional[bytes] = ...) -> None: ...
+    paced: bool
+    def __init__(self, session: _Optional[str] = ..., number: _Optional[int] = ..., acknowledged: _Optional[int] = ..., code: _Optional[bytes] = ..., paced: bool = ...) -> None: ...
 
 class RunResponse(_message.Message):
-    __slots__ = ("number", "answers", "failure")
+    __slots__ = ("number", "answers", "failure", "seconds")
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     ANSWERS_FIELD_NUMBER: _ClassVar[int]
     FAILURE_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
     number: int
     answers: _containers.RepeatedCompositeFieldContainer[Answer]
     failure: Failure
-    def __init__(self, number: _Optional[int] = ..., answers: _Optional[_Iterable[_Union[Answer, _Mapping]]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ...) -> None: ...
+    seconds: float
+    def __init__(self, number: _Optional[int] = ..., answers: _Optional[_Iterable[_Union[Answer, _Mapping]]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., seconds: _Optional[float] = ...) -> None: ...
+
+class FeedRequest(_message.Message):
+    __slots__ = ("header", "chunk")
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    header: FeedHeader
+    chunk: bytes
+    def __init__(self, header: _Optional[_Union[FeedHeader, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
+
+class FeedHeader(_message.Message):
+    __slots__ = ("session", "next", "failure")
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    NEXT_FIELD_NUMBER: _ClassVar[int]
+    FAILURE_FIELD_NUMBER: _ClassVar[int]
+    session: str
+    next: int
+    failure: Failure
+    def __init__(self, session: _Optional[str] = ..., next: _Optional[int] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ...) -> None: ...
+
+class FeedResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class PinRequest(_message.Message):
+    __slots__ = ("session", "id", "digests")
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    DIGESTS_FIELD_NUMBER: _ClassVar[int]
+    session: str
+    id: int
+    digests: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, session: _Optional[str] = ..., id: _Optional[int] = ..., digests: _Optional[_Iterable[bytes]] = ...) -> None: ...
+
+class PinResponse(_message.Message):
+    __slots__ = ("found",)
+    FOUND_FIELD_NUMBER: _ClassVar[int]
+    found: _containers.RepeatedScalarFieldContainer[bool]
+    def __init__(self, found: _Optional[_Iterable[bool]] = ...) -> None: ...
 
 class Failure(_message.Message):
     __slots__ = ("reason", "message", "site")
@@ -97,7 +145,7 @@ class Signature(_message.Message):
     def __init__(self, op: _Optional[str] = ..., attrs: _Optional[_Mapping[str, _tensor_pb2.Scalar]] = ..., operands: _Optional[_Iterable[_Union[Layout, _Mapping]]] = ..., out: _Optional[_Union[Layout, _Mapping]] = ..., device: _Optional[str] = ..., results: _Optional[int] = ...) -> None: ...
 
 class Command(_message.Message):
-    __slots__ = ("request", "id", "site", "declare", "put", "begin_upload", "upload_progress", "end_upload", "read", "begin_download", "describe", "stats", "publish", "lookup", "delete", "end_cancel", "move", "checkpoint", "program", "loop", "replay", "profile")
+    __slots__ = ("request", "id", "site", "declare", "put", "begin_upload", "upload_progress", "end_upload", "read", "begin_download", "describe", "stats", "publish", "lookup", "delete", "end_cancel", "move", "checkpoint", "program", "loop", "replay", "profile", "fill", "fetch", "lazy_copy", "unbundle", "recall", "publish_tree", "lookup_tree", "load")
     REQUEST_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     SITE_FIELD_NUMBER: _ClassVar[int]
@@ -120,6 +168,14 @@ class Command(_message.Message):
     LOOP_FIELD_NUMBER: _ClassVar[int]
     REPLAY_FIELD_NUMBER: _ClassVar[int]
     PROFILE_FIELD_NUMBER: _ClassVar[int]
+    FILL_FIELD_NUMBER: _ClassVar[int]
+    FETCH_FIELD_NUMBER: _ClassVar[int]
+    LAZY_COPY_FIELD_NUMBER: _ClassVar[int]
+    UNBUNDLE_FIELD_NUMBER: _ClassVar[int]
+    RECALL_FIELD_NUMBER: _ClassVar[int]
+    PUBLISH_TREE_FIELD_NUMBER: _ClassVar[int]
+    LOOKUP_TREE_FIELD_NUMBER: _ClassVar[int]
+    LOAD_FIELD_NUMBER: _ClassVar[int]
     request: int
     id: int
     site: int
@@ -142,7 +198,15 @@ class Command(_message.Message):
     loop: Loop
     replay: Replay
     profile: bool
-    def __init__(self, request: _Optional[int] = ..., id: _Optional[int] = ..., site: _Optional[int] = ..., declare: _Optional[_Union[Signature, _Mapping]] = ..., put: _Optional[_Union[Put, _Mapping]] = ..., begin_upload: _Optional[_Union[Put, _Mapping]] = ..., upload_progress: _Optional[_Union[Nothing, _Mapping]] = ..., end_upload: _Optional[_Union[Nothing, _Mapping]] = ..., read: _Optional[_Union[Nothing, _Mapping]] = ..., begin_download: _Optional[int] = ..., describe: _Optional[_Union[_tensor_pb2.IntList, _Mapping]] = ..., stats: _Optional[_Union[Nothing, _Mapping]] = ..., publish: _Optional[_Union[Publish, _Mapping]] = ..., lookup: _Optional[_Union[Lookup, _Mapping]] = ..., delete: _Optional[str] = ..., end_cancel: _Optional[_Union[Nothing, _Mapping]] = ..., move: _Optional[_Union[Move, _Mapping]] = ..., checkpoint: _Optional[_Union[Nothing, _Mapping]] = ..., program: _Optional[_Union[Program, _Mapping]] = ..., loop: _Optional[_Union[Loop, _Mapping]] = ..., replay: _Optional[_Union[Replay, _Mapping]] = ..., profile: bool = ...) -> None: ...
+    fill: Fill
+    fetch: _tensor_pb2.IntList
+    lazy_copy: int
+    unbundle: _tensor_pb2.IntList
+    recall: Recall
+    publish_tree: PublishTree
+    lookup_tree: Lookup
+    load: Load
+    def __init__(self, request: _Optional[int] = ..., id: _Optional[int] = ..., site: _Optional[int] = ..., declare: _Optional[_Union[Signature, _Mapping]] = ..., put: _Optional[_Union[Put, _Mapping]] = ..., begin_upload: _Optional[_Union[Put, _Mapping]] = ..., upload_progress: _Optional[_Union[Nothing, _Mapping]] = ..., end_upload: _Optional[_Union[Nothing, _Mapping]] = ..., read: _Optional[_Union[Nothing, _Mapping]] = ..., begin_download: _Optional[int] = ..., describe: _Optional[_Union[_tensor_pb2.IntList, _Mapping]] = ..., stats: _Optional[_Union[Nothing, _Mapping]] = ..., publish: _Optional[_Union[Publish, _Mapping]] = ..., lookup: _Optional[_Union[Lookup, _Mapping]] = ..., delete: _Optional[str] = ..., end_cancel: _Optional[_Union[Nothing, _Mapping]] = ..., move: _Optional[_Union[Move, _Mapping]] = ..., checkpoint: _Optional[_Union[Nothing, _Mapping]] = ..., program: _Optional[_Union[Program, _Mapping]] = ..., loop: _Optional[_Union[Loop, _Mapping]] = ..., replay: _Optional[_Union[Replay, _Mapping]] = ..., profile: bool = ..., fill: _Optional[_Union[Fill, _Mapping]] = ..., fetch: _Optional[_Union[_tensor_pb2.IntList, _Mapping]] = ..., lazy_copy: _Optional[int] = ..., unbundle: _Optional[_Union[_tensor_pb2.IntList, _Mapping]] = ..., recall: _Optional[_Union[Recall, _Mapping]] = ..., publish_tree: _Optional[_Union[PublishTree, _Mapping]] = ..., lookup_tree: _Optional[_Union[Lookup, _Mapping]] = ..., load: _Optional[_Union[Load, _Mapping]] = ...) -> None: ...
 
 class Program(_message.Message):
     __slots__ = ("inputs", "code", "outputs")
@@ -207,16 +271,62 @@ class Nothing(_message.Message):
     def __init__(self) -> None: ...
 
 class Put(_message.Message):
-    __slots__ = ("shape", "data_type", "device", "data")
+    __slots__ = ("shape", "data_type", "device", "data", "remember")
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     DATA_TYPE_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
+    REMEMBER_FIELD_NUMBER: _ClassVar[int]
     shape: _containers.RepeatedScalarFieldContainer[int]
     data_type: _tensor_pb2.DataType
     device: str
     data: bytes
-    def __init__(self, shape: _Optional[_Iterable[int]] = ..., data_type: _Optional[_Union[_tensor_pb2.DataType, str]] = ..., device: _Optional[str] = ..., data: _Optional[bytes] = ...) -> None: ...
+    remember: bool
+    def __init__(self, shape: _Optional[_Iterable[int]] = ..., data_type: _Optional[_Union[_tensor_pb2.DataType, str]] = ..., device: _Optional[str] = ..., data: _Optional[bytes] = ..., remember: bool = ...) -> None: ...
+
+class Fill(_message.Message):
+    __slots__ = ("chunk", "place", "size_bytes")
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    PLACE_FIELD_NUMBER: _ClassVar[int]
+    SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    chunk: int
+    place: int
+    size_bytes: int
+    def __init__(self, chunk: _Optional[int] = ..., place: _Optional[int] = ..., size_bytes: _Optional[int] = ...) -> None: ...
+
+class Recall(_message.Message):
+    __slots__ = ("put", "pin", "position")
+    PUT_FIELD_NUMBER: _ClassVar[int]
+    PIN_FIELD_NUMBER: _ClassVar[int]
+    POSITION_FIELD_NUMBER: _ClassVar[int]
+    put: Put
+    pin: int
+    position: int
+    def __init__(self, put: _Optional[_Union[Put, _Mapping]] = ..., pin: _Optional[int] = ..., position: _Optional[int] = ...) -> None: ...
+
+class PublishTree(_message.Message):
+    __slots__ = ("name", "shared", "structure", "keys", "sources")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SHARED_FIELD_NUMBER: _ClassVar[int]
+    STRUCTURE_FIELD_NUMBER: _ClassVar[int]
+    KEYS_FIELD_NUMBER: _ClassVar[int]
+    SOURCES_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    shared: bool
+    structure: str
+    keys: _containers.RepeatedScalarFieldContainer[str]
+    sources: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, name: _Optional[str] = ..., shared: bool = ..., structure: _Optional[str] = ..., keys: _Optional[_Iterable[str]] = ..., sources: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Load(_message.Message):
+    __slots__ = ("path", "device", "data_type")
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_FIELD_NUMBER: _ClassVar[int]
+    DATA_TYPE_FIELD_NUMBER: _ClassVar[int]
+    path: str
+    device: str
+    data_type: _tensor_pb2.DataType
+    def __init__(self, path: _Optional[str] = ..., device: _Optional[str] = ..., data_type: _Optional[_Union[_tensor_pb2.DataType, str]] = ...) -> None: ...
 
 class Publish(_message.Message):
     __slots__ = ("name", "source", "shared", "if_absent")
@@ -247,7 +357,7 @@ class Move(_message.Message):
     def __init__(self, source: _Optional[int] = ..., device: _Optional[str] = ...) -> None: ...
 
 class Answer(_message.Message):
-    __slots__ = ("request", "failure", "tensors", "data", "count", "memory_bytes", "ops", "times")
+    __slots__ = ("request", "failure", "tensors", "data", "count", "memory_bytes", "ops", "times", "structure")
     REQUEST_FIELD_NUMBER: _ClassVar[int]
     FAILURE_FIELD_NUMBER: _ClassVar[int]
     TENSORS_FIELD_NUMBER: _ClassVar[int]
@@ -256,6 +366,7 @@ class Answer(_message.Message):
     MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     OPS_FIELD_NUMBER: _ClassVar[int]
     TIMES_FIELD_NUMBER: _ClassVar[int]
+    STRUCTURE_FIELD_NUMBER: _ClassVar[int]
     request: int
     failure: Failure
     tensors: _containers.RepeatedCompositeFieldContainer[_service_pb2.TensorInfo]
@@ -264,7 +375,8 @@ class Answer(_message.Message):
     memory_bytes: int
     ops: int
     times: _containers.RepeatedCompositeFieldContainer[OpTime]
-    def __init__(self, request: _Optional[int] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., tensors: _Optional[_Iterable[_Union[_service_pb2.TensorInfo, _Mapping]]] = ..., data: _Optional[bytes] = ..., count: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., ops: _Optional[int] = ..., times: _Optional[_Iterable[_Union[OpTime, _Mapping]]] = ...) -> None: ...
+    structure: str
+    def __init__(self, request: _Optional[int] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., tensors: _Optional[_Iterable[_Union[_service_pb2.TensorInfo, _Mapping]]] = ..., data: _Optional[bytes] = ..., count: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., ops: _Optional[int] = ..., times: _Optional[_Iterable[_Union[OpTime, _Mapping]]] = ..., structure: _Optional[str] = ...) -> None: ...
 
 class RenewRequest(_message.Message):
     __slots__ = ("session",)

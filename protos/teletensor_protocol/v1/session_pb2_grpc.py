@@ -46,6 +46,16 @@ class SessionServiceStub(object):
                 request_serializer=teletensor__protocol_dot_v1_dot_session__pb2.RunRequest.SerializeToString,
                 response_deserializer=teletensor__protocol_dot_v1_dot_session__pb2.RunResponse.FromString,
                 _registered_method=True)
+        self.Feed = channel.stream_unary(
+                '/teletensor.v1.SessionService/Feed',
+                request_serializer=teletensor__protocol_dot_v1_dot_session__pb2.FeedRequest.SerializeToString,
+                response_deserializer=teletensor__protocol_dot_v1_dot_session__pb2.FeedResponse.FromString,
+                _registered_method=True)
+        self.Pin = channel.unary_unary(
+                '/teletensor.v1.SessionService/Pin',
+                request_serializer=teletensor__protocol_dot_v1_dot_session__pb2.PinRequest.SerializeToString,
+                response_deserializer=teletensor__protocol_dot_v1_dot_session__pb2.PinResponse.FromString,
+                _registered_method=True)
         self.Renew = channel.unary_unary(
                 '/teletensor.v1.SessionService/Renew',
                 request_serializer=teletensor__protocol_dot_v1_dot_session__pb2.RenewRequest.SerializeToString,
@@ -78,6 +88,22 @@ class SessionServiceServicer(object):
     def Run(self, request_iterator, context):
         """Runs numbered batches, and answers each. A batch runs exactly once: one that is sent again gets
         the answer that was kept. A new stream fences off the session's older ones.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Feed(self, request_iterator, context):
+        """Brings the chunks that `fill` commands take, while earlier batches run. A chunk that has come
+        before is dropped. The server reads only so far ahead.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Pin(self, request, context):
+        """Finds contents in the user's cache, and keeps them for `recall` commands. Never waits behind
+        batches. Safe to retry.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -117,6 +143,16 @@ def add_SessionServiceServicer_to_server(servicer, server):
                     servicer.Run,
                     request_deserializer=teletensor__protocol_dot_v1_dot_session__pb2.RunRequest.FromString,
                     response_serializer=teletensor__protocol_dot_v1_dot_session__pb2.RunResponse.SerializeToString,
+            ),
+            'Feed': grpc.stream_unary_rpc_method_handler(
+                    servicer.Feed,
+                    request_deserializer=teletensor__protocol_dot_v1_dot_session__pb2.FeedRequest.FromString,
+                    response_serializer=teletensor__protocol_dot_v1_dot_session__pb2.FeedResponse.SerializeToString,
+            ),
+            'Pin': grpc.unary_unary_rpc_method_handler(
+                    servicer.Pin,
+                    request_deserializer=teletensor__protocol_dot_v1_dot_session__pb2.PinRequest.FromString,
+                    response_serializer=teletensor__protocol_dot_v1_dot_session__pb2.PinResponse.SerializeToString,
             ),
             'Renew': grpc.unary_unary_rpc_method_handler(
                     servicer.Renew,
@@ -190,6 +226,60 @@ class SessionService(object):
             '/teletensor.v1.SessionService/Run',
             teletensor__protocol_dot_v1_dot_session__pb2.RunRequest.SerializeToString,
             teletensor__protocol_dot_v1_dot_session__pb2.RunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Feed(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/teletensor.v1.SessionService/Feed',
+            teletensor__protocol_dot_v1_dot_session__pb2.FeedRequest.SerializeToString,
+            teletensor__protocol_dot_v1_dot_session__pb2.FeedResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Pin(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/teletensor.v1.SessionService/Pin',
+            teletensor__protocol_dot_v1_dot_session__pb2.PinRequest.SerializeToString,
+            teletensor__protocol_dot_v1_dot_session__pb2.PinResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -43,6 +43,10 @@ class AdminService:
         log.info("the user %r removed the tensor %r of %r", caller.user, request.name, owner)
         return pb.RemoveTensorResponse()
 
+    def ClearCache(self, request: pb.ClearCacheRequest, caller: Caller) -> pb.ClearCacheResponse:
+        self._worker.clear_cache(caller.user)
+        return pb.ClearCacheResponse()
+
     def GetUsage(self, request: pb.GetUsageRequest, caller: Caller) -> pb.GetUsageResponse:
         sessions, ops = self._visible(caller), self._sessions.ops()
         users = self._worker.usage(None if caller.user in self._admins else caller.user)

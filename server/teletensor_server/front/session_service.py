@@ -2,27 +2,33 @@
 
 from collections.abc import Iterator
 
+from teletensor_protocol import chunks
 from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.stream import ENCODING
 from teletensor_protocol.v1 import session_pb2 as pb
-from teletensor_server.front.rpc import Caller
+from teletensor_server.front.rpc import Caller, parse
 from teletensor_server.front.sessions import Sessions
 from teletensor_server.worker.worker import Worker
 
 
 class SessionService:
-    def __init__(self, worker: Worker, sessions: Sessions) -> None:
+    def __init__(self, worker: Worker, sessions: Sessions, neighbourhood: str) -> None:
+        self._neighbourhood = neighbourhood
         self._worker = worker
         self._sessions = sessions
 
     def Open(self, request: pb.OpenRequest, caller: Caller) -> pb.OpenResponse:
         server = self._worker.describe(caller.user)
-        if request.encoding != ENCODING:
+        if not 1 <= request.encoding <= ENCODING:
             raise InvalidArgument(
                 f"the SDK speaks encoding {request.encoding}, but this server, release {server.version}, "
-                f"speaks {ENCODING}; upgrade the server"
+                f"speaks up to {ENCODING}; upgrade the server"
             )
-        return pb.OpenResponse(session=self._sessions.open(caller.user, request.lease_seconds).id, server=server)
+        session = self._sessions.open(caller.user, request.lease_seconds)
+        neighbour = bool(self._neighbourhood) and request.neighbourhood == self._neighbourhood
+        return pb.OpenResponse(
+            session=session.id, server=server, neighbour=neighbour, caches=self._worker.caches and not neighbour
+        )
 
     def Run(self, batches: Iterator[pb.RunRequest], caller: Caller) -> Iterator[pb.RunResponse]:
         session, hang_up = None, caller.rpc.cancel
@@ -35,6 +41,22 @@ class SessionService:
                 yield session.run(batch, hang_up) if batch.number else pb.RunResponse()
         finally:
             self._worker.rest()
+
+    def Feed(self, messages: Iterator[bytes], caller: Caller) -> pb.FeedResponse:
+        header = parse(pb.FeedRequest, next(messages, b"")).header
+        inbox, number = self._sessions.find(header.session, caller.user).worker.inbox, header.next
+        inbox.skip_to(header)
+        for message in messages:
+            if message.startswith(chunks.HEADER_TAG):
+                inbox.skip_to(header := parse(pb.FeedRequest, message).header)
+                number = header.next
+            else:
+                inbox.put(number, chunks.unframe(message), caller.rpc.is_active)
+                number += 1
+        return pb.FeedResponse()
+
+    def Pin(self, request: pb.PinRequest, caller: Caller) -> pb.PinResponse:
+        return pb.PinResponse(found=self._sessions.find(request.session, caller.user).worker.pin(request))
 
     def Renew(self, request: pb.RenewRequest, caller: Caller) -> pb.RenewResponse:
         self._sessions.find(request.session, caller.user).renew()

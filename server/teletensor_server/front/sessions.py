@@ -86,7 +86,7 @@ class Session:
             raise InvalidArgument(f"expected batch {self._done + 1}, but batch {batch.number} came")
         if len(replies) >= _MAX_KEPT_REPLIES:
             raise LimitExceeded(f"{_MAX_KEPT_REPLIES} replies are waiting to be acknowledged")
-        replies.append(self.worker.run(batch.number, batch.code))
+        replies.append(self.worker.run(batch))
         self._done += 1
         return replies[-1]
 
@@ -144,9 +144,9 @@ class Sessions:
         with self._lock:
             return list(self._open.values())
 
-    def count_execute(self, user: str) -> None:
+    def count_ops(self, user: str, count: int) -> None:
         with self._lock:
-            self._past_ops[user] += 1
+            self._past_ops[user] += count
 
     def ops(self) -> Counter[str]:
         """The ops that each user has run, in sessions or by `Execute`, since the server started."""

@@ -39,9 +39,17 @@ class TensorService:
         return pb.DeleteTensorResponse()
 
     def Execute(self, request: pb.ExecuteRequest, caller: Caller) -> pb.ExecuteResponse:
-        response = self._worker.execute(caller.user, request, caller.rpc.add_callback)
-        self._sessions.count_execute(caller.user)
+        (response,) = self._worker.execute(caller.user, [request], caller.rpc.add_callback, is_batch=False)
+        self._sessions.count_ops(caller.user, 1)
         return response
+
+    def ExecuteBatch(self, request: pb.ExecuteBatchRequest, caller: Caller) -> pb.ExecuteBatchResponse:
+        steps = self._worker.execute(caller.user, request.steps, caller.rpc.add_callback, is_batch=True)
+        self._sessions.count_ops(caller.user, len(steps))
+        return pb.ExecuteBatchResponse(steps=steps)
+
+    def ListFiles(self, request: pb.ListFilesRequest, caller: Caller) -> pb.ListFilesResponse:
+        return self._worker.list_files(request)
 
     def Upload(self, messages: Iterator[bytes], caller: Caller) -> pb.UploadResponse:
         first = parse(pb.UploadRequest, next(messages, b""))
@@ -56,7 +64,8 @@ class TensorService:
     def Download(self, request: pb.DownloadRequest, caller: Caller) -> Iterator[pb.DownloadResponse | bytes]:
         if not request.HasField("transfer"):
             return self._worker.download(caller.user, request, caller.rpc.add_callback)
-        return self._sessions.find(request.transfer.session, caller.user).worker.download(request.transfer)
+        session = self._sessions.find(request.transfer.session, caller.user)
+        return session.worker.download(request.transfer, caller.rpc.is_active)
 
 
 def _describe(op: Op) -> pb.OpInfo:

@@ -3,17 +3,16 @@
 from collections.abc import Iterator
 
 from teletensor_protocol.errors import InvalidArgument
-from teletensor_protocol.neighbours import CHALLENGE_BYTES, neighbourhood
+from teletensor_protocol.neighbours import CHALLENGE_BYTES
 from teletensor_protocol.v1 import window_pb2 as pb
-from teletensor_server.config import Config
 from teletensor_server.front.rpc import Caller
 from teletensor_server.front.sessions import Sessions
 
 
 class WindowService:
-    def __init__(self, config: Config, sessions: Sessions) -> None:
+    def __init__(self, sessions: Sessions, neighbourhood: str) -> None:
         self._sessions = sessions
-        self._neighbourhood = neighbourhood() if config.shared_memory else ""
+        self._neighbourhood = neighbourhood
 
     def OpenWindow(self, request: pb.OpenWindowRequest, caller: Caller) -> pb.OpenWindowResponse:
         session = self._sessions.find(request.session, caller.user)

@@ -4,6 +4,7 @@ import sys
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Protocol
 
 from teletensor_protocol.errors import OutOfMemory
 from teletensor_protocol.limits import format_size
@@ -12,6 +13,15 @@ from teletensor_server.engines.base import Engine
 HANDLE_BYTES = 768
 """What the server's own objects for one handle take, so that a million views count for something."""
 _LARGE_BYTES = 4 * 2**20
+
+
+class Spare(Protocol):
+    """Memory in a pool that gives way to any other use."""
+
+    size: int
+
+    def evict(self, size: int) -> bool:
+        """Let go of about so many bytes, and return whether there were any."""
 
 
 @dataclass(slots=True, eq=False)
@@ -23,6 +33,7 @@ class Pool:
     used: int = 0
     make_room: Callable[[int], None] | None = None
     """Is told of each large charge, before the memory is allocated."""
+    spare: Spare | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -37,7 +48,8 @@ class Account:
 
     @property
     def room(self) -> int:
-        return min(self.device.limit - self.device.used, self.user.limit - self.user.used)
+        spare = self.device.spare.size if self.device.spare else 0
+        return min(self.device.limit - self.device.used + spare, self.user.limit - self.user.used)
 
 
 class Reservation:
@@ -55,7 +67,9 @@ class Reservation:
         device, user = account.device, account.user
         account.lock.acquire()  # A `with` here and in `release` would cost a small op 4%.
         try:
-            if device.used + size > device.limit or user.used + size > user.limit:
+            while device.used + size > device.limit or user.used + size > user.limit:
+                if device.spare and size <= account.room and device.spare.evict(device.used + size - device.limit):
+                    continue
                 full = device if device.used + size > device.limit else user
                 raise OutOfMemory(
                     f"needs {format_size(size)}, but {full.label} has {format_size(max(full.limit - full.used, 0))} "
@@ -96,18 +110,19 @@ class Ledger:
         self.users: dict[str, dict[Engine, Account]] = {}
         self._user_limit = user_limit or sys.maxsize
         # Reentrant, since the garbage collector may release in the middle of a charge.
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
+        self.host = next((pool for engine, pool in pools.items() if engine.on_host), None)
 
     def used(self, engine: Engine) -> int:
         """By all users on this device, whose pool may serve another too."""
-        with self._lock:
+        with self.lock:
             return sum(accounts[engine].used for accounts in self.users.values())
 
     def accounts(self, user: str) -> dict[Engine, Account]:
-        with self._lock:
+        with self.lock:
             if user not in self.users:
                 quota = Pool("this user", self._user_limit)
                 self.users[user] = {
-                    engine: Account(engine, pool, quota, self._lock) for engine, pool in self.devices.items()
+                    engine: Account(engine, pool, quota, self.lock) for engine, pool in self.devices.items()
                 }
             return self.users[user]

@@ -30,7 +30,7 @@ def tune() -> None:
 
 def trim_in_background(ledger: Ledger) -> None:
     if _glibc is not None:
-        pool = next((pool for engine, pool in ledger.devices.items() if engine.on_host), Pool("the host", 0))
+        pool = ledger.host or Pool("the host", 0)
         trimmer = _Trimmer(_glibc, pool)
         pool.make_room = trimmer.make_room
         threading.Thread(target=trimmer.watch, name="heap", daemon=True).start()

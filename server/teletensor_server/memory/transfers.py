@@ -1,9 +1,11 @@
 """Tensors on their way in or out, a chunk at a time."""
 
+import bisect
+import itertools
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Protocol, TypeAlias, TypeVar
 from weakref import WeakSet
 
 import numpy as np
@@ -12,27 +14,33 @@ from numpy.typing import NDArray
 from teletensor_protocol import chunks, codec, dtypes
 from teletensor_protocol.errors import Cancelled, Error, InvalidArgument
 from teletensor_protocol.spec import Spec
-from teletensor_protocol.v1.service_pb2 import DownloadResponse
+from teletensor_protocol.v1.service_pb2 import DownloadResponse, TensorInfo
 from teletensor_server.errors import typed
 from teletensor_server.memory.accounts import Account
 from teletensor_server.memory.values import Value, allocate
 
 _T = TypeVar("_T")
+Use: TypeAlias = Callable[[NDArray[np.uint8]], _T]
 
 
 class Transfer(ABC):
-    """The tensor is let go when the transfer is closed, even if a stalled call still holds the transfer."""
-
-    def __init__(self, value: Value) -> None:
-        self.info = value.describe()
-        self.spec = value.spec
-        self._value: Value | None = value
-        self._why_closed: tuple[type[Error], str] = (Cancelled, "the transfer has been given up")
-        self._lock = threading.Lock()
-
     @abstractmethod
     def copy_piece(self, offset: int, piece: memoryview, /) -> None:
         """Copy the bytes from `offset` on out of `piece` or into it, whichever way the transfer goes."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class _OfValue(Transfer):
+    """The tensor is let go when the transfer is closed, even if a stalled call still holds the transfer."""
+
+    def __init__(self, value: Value) -> None:
+        self.spec = value.spec
+        self.nbytes = value.spec.nbytes
+        self._value: Value | None = value
+        self._why_closed: tuple[type[Error], str] = (Cancelled, "the transfer has been given up")
+        self._lock = threading.Lock()
 
     def close(self) -> None:
         with self._lock:
@@ -45,12 +53,19 @@ class Transfer(ABC):
         return self._value
 
 
-class Inbound(Transfer):
+class Tap(Protocol):
+    """Sees the bytes of an upload, in order."""
+
+    def add(self, chunk: bytes | memoryview) -> None: ...
+
+
+class Inbound(_OfValue):
     """A buffer that fills from the start. Nobody can read it until it is full."""
 
     def __init__(self, account: Account, spec: Spec) -> None:
         super().__init__(allocate(account, spec))
         self.received = 0
+        self.tap: Tap | None = None
 
     def copy_piece(self, offset: int, chunk: memoryview) -> None:
         """Take the chunk that starts at `offset`. It may repeat bytes that came before a cut."""
@@ -66,6 +81,8 @@ class Inbound(Transfer):
                 values = codec.from_bytes(chunk, dtypes.BOOL if self.spec.kind == "b" else dtypes.UINT8)
                 target = engine.raw_bytes(storage.buffer)[offset:end]
                 engine.upload(target, values.view(dtypes.UINT8))
+            if self.tap is not None and end > self.received:
+                self.tap.add(chunk[self.received - offset :])
             self.received = max(self.received, end)
 
     def fill(self, chunks: Iterable[bytes | memoryview], offset: int = 0) -> None:
@@ -81,7 +98,41 @@ class Inbound(Transfer):
             return value
 
 
-class Snapshot(Transfer):
+class Outbound(Transfer):
+    """Bytes that stay as they are for as long as it is open."""
+
+    nbytes: int
+
+    @abstractmethod
+    def with_block(self, start: int, size: int, use: Use[_T]) -> _T:
+        """Lend `use` some bytes from `start` on, about `size` at most. A stalled reader must keep nothing alive."""
+
+    def chunks(self, start: int = 0, pack: Callable[[memoryview], bytes] = bytes) -> Iterator[bytes]:
+        """The row-major bytes from `start` on. `pack` copies each chunk, while it cannot change."""
+        while start < self.nbytes:
+            size, packed = self.with_block(start, chunks.CHUNK_BYTES, lambda block: (len(block), pack(block.data)))
+            start += size
+            yield packed
+
+    def messages(self, header: TensorInfo, start: int = 0) -> Iterator[DownloadResponse | bytes]:
+        yield DownloadResponse(header=header)
+        yield from self.chunks(start, chunks.frame)
+
+    def copy_piece(self, offset: int, piece: memoryview) -> None:
+        if offset + len(piece) > self.nbytes:
+            raise InvalidArgument(f"the transfer has {self.nbytes:,} bytes, but more were asked for")
+        target, done = np.asarray(piece), 0
+
+        def put(block: NDArray[np.uint8]) -> int:
+            size = min(len(block), len(target) - done)
+            target[done : done + size] = block[:size]
+            return size
+
+        while done < len(target):
+            done += self.with_block(offset + done, max(len(target) - done, chunks.CHUNK_BYTES), put)
+
+
+class Snapshot(_OfValue, Outbound):
     """A tensor's values as they are now. They are copied only if the storage changes while it is open."""
 
     def __init__(self, value: Value, account: Account) -> None:
@@ -90,7 +141,6 @@ class Snapshot(Transfer):
         self._account = account
         storage = value.storage
         with storage.reading():
-            self.version = storage.version
             if storage.readers is None:
                 storage.readers = WeakSet()
             storage.readers.add(self)
@@ -103,36 +153,28 @@ class Snapshot(Transfer):
                 self._value, error = None, typed(failure)
                 self._why_closed = (type(error), f"the tensor changed while it was read, and for a copy: {error}")
 
-    def chunks(self, start: int = 0, pack: Callable[[memoryview], bytes] = bytes) -> Iterator[bytes]:
-        """The row-major bytes from `start` on. `pack` copies each chunk, while it cannot change."""
-        while start < self.spec.nbytes:
-            size, packed = self._with_block(start, chunks.CHUNK_BYTES, lambda block: (len(block), pack(block.data)))
-            start += size
-            yield packed
-
-    def messages(self, start: int) -> Iterator[DownloadResponse | bytes]:
-        yield DownloadResponse(header=self.info)
-        yield from self.chunks(start, chunks.frame)
-
-    def copy_piece(self, offset: int, piece: memoryview) -> None:
-        if offset + len(piece) > self.spec.nbytes:
-            raise InvalidArgument(f"{self.spec} takes {self.spec.nbytes:,} bytes, but more were asked for")
-        target, done = np.asarray(piece), 0
-
-        def put(block: NDArray[np.uint8]) -> int:
-            size = min(len(block), len(target) - done)
-            target[done : done + size] = block[:size]
-            return size
-
-        while done < len(target):
-            done += self._with_block(offset + done, max(len(target) - done, chunks.CHUNK_BYTES), put)
-
-    def _with_block(self, start: int, size: int, use: Callable[[NDArray[np.uint8]], _T]) -> _T:
-        """Lend `use` up to `size` bytes from `start` on. A stalled reader must not keep the storage alive."""
+    def with_block(self, start: int, size: int, use: Use[_T]) -> _T:
         itemsize = self.spec.dtype.itemsize
         with self._lock:
             block = _block_at(self._open(), start // itemsize, size // itemsize)
             return use(codec.as_bytes(block.to_host())[start % itemsize :])
+
+
+class Joined(Outbound):
+    """The bytes of several, one after another."""
+
+    def __init__(self, parts: Sequence[Outbound]) -> None:
+        self._parts = parts
+        self._starts = [0, *itertools.accumulate(part.nbytes for part in parts)]
+        self.nbytes = self._starts[-1]
+
+    def with_block(self, start: int, size: int, use: Use[_T]) -> _T:
+        index = bisect.bisect_right(self._starts, start) - 1
+        return self._parts[index].with_block(start - self._starts[index], size, use)
+
+    def close(self) -> None:
+        for part in self._parts:
+            part.close()
 
 
 def _block_at(value: Value, first: int, limit: int) -> Value:

@@ -28,7 +28,9 @@ class Verifiable(Protocol):
 class Storage:
     """A row-major buffer, and the reservation for it. Nothing else keeps an array of it from one op to the next."""
 
-    __slots__ = ("buffer", "engine", "lock", "memo", "readers", "reservation", "spec", "unchecked", "version", "views")
+    __slots__ = (
+        "buffer", "engine", "lock", "memo", "origin", "readers", "reservation", "spec", "unchecked", "version", "views",
+    )  # fmt: skip
 
     def __init__(self, reservation: Reservation, spec: Spec, buffer: Array) -> None:
         self.reservation = reservation
@@ -45,6 +47,12 @@ class Storage:
         """The checks without which its values mean nothing. Named storage has none."""
         self.memo: object = None
         """Saves work or a wait, until the storage changes: its one value as a number, or a kernel's notes."""
+        self.origin: Any = None
+        """Where its values are, for as long as it is lazy."""
+
+    @property
+    def held_bytes(self) -> int:
+        return self.spec.nbytes if self.origin is None else 0
 
     def move(self, buffer: Array) -> None:
         """Go on in another buffer, and let go of the old one. No op may be using it."""

@@ -84,3 +84,35 @@ class Windows:
             return Window(challenge, reservation)
         except OSError as error:
             raise OutOfMemory(f"the system has no shared memory to give: {error.strerror}") from None
+
+
+class SessionWindow:
+    """The window that a session has at present, if any."""
+
+    def __init__(self, windows: Windows, account: Account) -> None:
+        self._windows = windows
+        self._account = account
+        self._window: Window | None = None
+        self._replacing = threading.Lock()
+        self._ended = False
+
+    def open(self, challenge: bytes) -> int | None:
+        """The descriptor of a new one, unless another call has just opened one."""
+        with self._replacing:
+            if self._window is not None or self._ended:
+                return None
+            self._window = self._windows.open(self._account, challenge)
+            return self._window.descriptor
+
+    def get(self, challenge: bytes | None = None) -> Window:
+        window = self._window
+        if window is None or challenge not in (None, window.challenge):
+            raise NotFound("the session has no such window")
+        return window
+
+    def close(self, *, for_good: bool = False) -> None:
+        with self._replacing:
+            window, self._window = self._window, None
+            self._ended |= for_good
+        if window is not None:
+            window.close()

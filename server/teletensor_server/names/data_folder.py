@@ -1,9 +1,10 @@
-"""The data folder: a file for each named tensor, which is only ever replaced whole."""
+"""The data folder: a file for each name, which is only ever replaced whole."""
 
 import hashlib
 import json
 import logging
 import os
+import shutil
 import tempfile
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -11,10 +12,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from teletensor_protocol.errors import Error, StorageError
+from teletensor_server.memory.accounts import Spare
 from teletensor_server.names import tensor_file
 from teletensor_server.names.tensor_file import Damaged, Label, Reader
 
 log = logging.getLogger("teletensor")
+
+_SLACK_BYTES = 64 * 2**20
 
 
 class DataFolder:
@@ -27,6 +31,8 @@ class DataFolder:
         self.path = path
         self.damaged: set[Path] = set()
         """The files that have been set aside since the start."""
+        self.spare: Spare | None = None
+        """What else is on the disk, and gives way to a draft."""
         self._tensors = path / "tensors"
         with _failing(f"cannot use the data folder {path}"):
             missing = [folder for folder in (self._tensors, *self._tensors.parents) if not folder.exists()]
@@ -79,6 +85,9 @@ class DataFolder:
     def draft(self, label: Label, chunks: Iterable[bytes]) -> Iterator[Path]:
         """A whole file, safely on disk, which is removed at the end unless `install` has taken it."""
         with _writing():
+            if self.spare is not None and self.spare.size:
+                size = sum(leaf.spec.nbytes for leaf in label.leaves) + _SLACK_BYTES
+                self.spare.evict(size - shutil.disk_usage(self._tensors).free)
             descriptor, path = tempfile.mkstemp(".tmp", dir=self._tensors)
         try:
             with _writing(), open(descriptor, "wb") as stream:

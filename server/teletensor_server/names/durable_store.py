@@ -4,22 +4,27 @@ A change reaches the disk before it reaches memory, so one that fails leaves no 
 draft, happens under no lock of the store's. Only renaming it does, and that lock is its user's alone.
 """
 
+import itertools
 import logging
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from teletensor_protocol.errors import Error, InvalidType, NotFound, OutOfMemory, StorageError, quote
 from teletensor_server.errors import typed
+from teletensor_server.memory import lazy
 from teletensor_server.memory.accounts import Account, Ledger
-from teletensor_server.memory.transfers import Inbound, Snapshot
+from teletensor_server.memory.transfers import Inbound, Joined
 from teletensor_server.memory.values import Value
-from teletensor_server.memory.writes import Journal
+from teletensor_server.memory.writes import Journal, locked
 from teletensor_server.names.data_folder import DataFolder
 from teletensor_server.names.store import Binding, Edit, Store
-from teletensor_server.names.tensor_file import Damaged, Label
+from teletensor_server.names.stored_tree import StoredLeaf, TreeFile
+from teletensor_server.names.tensor_file import Damaged, Label, Leaf
+from teletensor_server.runtime.op_context import OpContext
 
 log = logging.getLogger("teletensor")
 
@@ -35,6 +40,8 @@ class DurableStore(Store):
         super().__init__()
         self._folder = folder
         self._ledger = ledger
+        self._tree_files: WeakValueDictionary[tuple[str, str], TreeFile] = WeakValueDictionary()
+        """By user and name, those in which some tensors still have their only values."""
         # In order, so that each is added to the end of its user's names.
         for label in sorted(folder.labels(), key=lambda label: label.name):
             self._names_of(label.user).put(binding := Binding(label, None))
@@ -48,10 +55,10 @@ class DurableStore(Store):
 
     # Reading.
 
-    def find(self, user: str, name: str, owner: str = "") -> tuple[Value, Label]:
-        while (binding := self._binding(user, name, owner)).value is None:
+    def _loaded(self, user: str, name: str, owner: str) -> Binding:
+        while (binding := self._binding(user, name, owner)).values is None:
             self._load(binding)
-        return binding.value, binding.label
+        return binding
 
     def _missing(self, user: str, name: str) -> NotFound:
         if self._folder.file(user, name) in self._folder.damaged:
@@ -59,13 +66,13 @@ class DurableStore(Store):
         return super()._missing(user, name)
 
     def _load(self, binding: Binding) -> None:
-        """Bring a tensor into memory, or drop its name if its file is damaged."""
+        """Bring a tensor into memory, or check a tree, or drop its name if its file is damaged."""
         label, names = binding.label, self._names_of(binding.label.user)
         with names.changing:
-            if binding.value is not None or not self._is_current(binding):
+            if binding.values is not None or not self._is_current(binding):
                 return
             try:
-                value = self._read(label)
+                loaded = self._read(label)
             except Damaged:
                 log.error("the user %r has lost the tensor %r", label.user, label.name)
                 names.remove(label.name)
@@ -73,27 +80,57 @@ class DurableStore(Store):
             except (MemoryError, InvalidType) as error:
                 kind = OutOfMemory if isinstance(error, MemoryError) else InvalidType
                 raise kind(f"the tensor {quote(label.name)} is safe on disk, but cannot be loaded: {error}") from None
-            loaded = Binding.of(label.user, label.name, value, label.shared)
             names.put(loaded)
-        if loaded.label.device != label.device:
-            log.warning("loaded %r of %r on %s, not %r", label.name, label.user, loaded.label.device, label.device)
+        for then, now in zip(label.leaves, loaded.label.leaves, strict=True):
+            if then.device != now.device:
+                log.warning("loaded %r of %r on %s, not %r", label.name, label.user, now.device, then.device)
+                break
 
-    def _read(self, label: Label) -> Value:
-        file = self._folder.file(label.user, label.name)
-        with self._folder.reading(file) as reader, closing(Inbound(self._home(label), label.spec)) as inbound:
+    def _read(self, label: Label) -> Binding:
+        path = self._folder.file(label.user, label.name)
+        with self._folder.reading(path) as reader:
             if reader.label != label:
                 raise Damaged("it has changed while the server ran")
-            inbound.fill(reader.chunks())
-            return inbound.finish()
+            if label.structure:
+                file = TreeFile(path, label.name)
+                for _ in file.noting(reader.chunks()):
+                    pass
+                binding, self._tree_files[label.user, label.name] = self._stored(label, file), file
+                return binding
+            with closing(Inbound(self._home(label.user, label.leaves[0]), label.leaves[0].spec)) as inbound:
+                inbound.fill(reader.chunks())
+                return Binding.of(label.user, label.name, inbound.finish(), label.shared)
 
-    def _home(self, label: Label) -> Account:
+    def _stored(self, label: Label, file: TreeFile) -> Binding:
+        """A tree whose tensors stay in its file until they are used."""
+        values, ends = [], itertools.accumulate(leaf.spec.nbytes for leaf in label.leaves)
+        for leaf, end in zip(label.leaves, ends, strict=True):
+            origin = StoredLeaf(file, end - leaf.spec.nbytes, leaf.spec.nbytes)
+            values.append(lazy.value(self._home(label.user, leaf), leaf.spec, origin))
+        leaves = [leaf._replace(device=x.storage.engine.name) for leaf, x in zip(label.leaves, values, strict=True)]
+        account = min(self._ledger.accounts(label.user).values(), key=lambda account: not account.engine.on_host)
+        return Binding.new(label._replace(leaves=tuple(leaves)), values, account)
+
+    def _home(self, user: str, leaf: Leaf) -> Account:
         """The tensor's own device, or if that has gone, the first that can hold its dtype."""
         return min(
-            self._ledger.accounts(label.user).values(),
-            key=lambda account: (account.engine.name != label.device, label.spec.dtype not in account.engine.dtypes),
+            self._ledger.accounts(user).values(),
+            key=lambda account: (account.engine.name != leaf.device, leaf.spec.dtype not in account.engine.dtypes),
         )
 
     # Writing.
+
+    def _bind_copies(self, context: OpContext, label: Label, sources: Sequence[Value]) -> Sequence[Value]:
+        """The file is the copy."""
+        file, names = TreeFile(self._folder.file(label.user, label.name), label.name), self._names_of(label.user)
+        binding = self._stored(label, file)
+        with ExitStack() as stack:
+            draft = self._draft(stack, label, sources, file)
+            with names.changing:
+                self._install(label.user, {label.name: draft})
+                self._tree_files[label.user, label.name] = file
+                names.put(binding)
+        return binding.values or ()
 
     @contextmanager
     def _changing(
@@ -104,12 +141,14 @@ class DurableStore(Store):
         edited = {
             name: binding
             for name, edit in edits.items()
-            if (binding := names.bindings.get(name)) and binding.value and binding.value.storage is edit.target.storage
+            if (binding := names.bindings.get(name))
+            and binding.values
+            and binding.values[0].storage is edit.target.storage
         }
         with ExitStack() as stack:
-            drafts = {name: self._draft(stack, b.label, b.value)[0] for name, b in bindings.items() if b.value}
+            drafts = {name: self._draft(stack, b.label, b.values or ()) for name, b in bindings.items()}
             for name in edited.keys() - bindings.keys():
-                drafts[name], _ = self._draft(stack, edited[name].label, edits[name].values)
+                drafts[name] = self._draft(stack, edited[name].label, [edits[name].values])
             with names.changing:
                 wanted = {name for name in bindings if not (if_absent and name in names.bindings)}
                 wanted.update(name for name, binding in edited.items() if self._is_current(binding))
@@ -124,7 +163,7 @@ class DurableStore(Store):
     def save(self, user: str, journal: Journal) -> None:
         failures = []
         for binding in self._changed([user]):
-            if binding.value and binding.value.storage.lock in journal:
+            if any(value.storage.lock in journal for value in binding.values or ()):
                 try:
                     self._save_in_place(binding, None)
                 except Error as error:
@@ -161,8 +200,10 @@ class DurableStore(Store):
 
     def _save_in_place(self, binding: Binding, patience: float | None) -> float:
         """Returns the seconds that writing took. Ops that write wait, since nobody has asked to pay for a copy."""
-        assert binding.value and binding.value.storage.lock
-        with binding.value.storage.lock.hold(write=False, patience=patience), binding.saving:
+        with ExitStack() as stack:
+            for lock in sorted(filter(None, (value.storage.lock for value in binding.values or ())), key=id):
+                stack.enter_context(lock.hold(write=False, patience=patience))
+            stack.enter_context(binding.saving)
             started = time.monotonic()
             if _is_changed(binding) and self._is_current(binding):
                 self._save(binding.label.user, [binding])
@@ -170,7 +211,13 @@ class DurableStore(Store):
 
     def _save(self, user: str, bindings: Iterable[Binding]) -> None:
         with ExitStack() as stack:
-            drafted = [(b, *self._draft(stack, b.label, b.value)) for b in bindings if b.value]
+            drafted = []
+            for binding in bindings:
+                with locked(binding.values or (), (), Journal()):
+                    version, snapshot = binding.version, _snapshot(binding.values or ())
+                with closing(snapshot):
+                    draft = stack.enter_context(self._folder.draft(binding.label, snapshot.chunks()))
+                drafted.append((binding, draft, version))
             with self._names_of(user).changing:
                 # Another thread may have saved a later version since.
                 drafted = [(b, draft, v) for b, draft, v in drafted if self._is_current(b) and v >= b.saved]
@@ -178,18 +225,27 @@ class DurableStore(Store):
                 for binding, _, version in drafted:
                     binding.saved, binding.in_doubt = version, False
 
-    def _draft(self, stack: ExitStack, label: Label, value: Value) -> tuple[Path, int]:
-        """A file of the tensor as it is now, and the version of its storage. Ops on it go on meanwhile."""
-        with closing(Snapshot(value, value.storage.reservation.account)) as snapshot:
-            return stack.enter_context(self._folder.draft(label, snapshot.chunks())), snapshot.version
+    def _draft(self, stack: ExitStack, label: Label, values: Sequence[Value], file: TreeFile | None = None) -> Path:
+        """A file of the tensors as they are now. Ops on them go on meanwhile."""
+        with closing(_snapshot(values)) as snapshot:
+            chunks = snapshot.chunks() if file is None else file.noting(snapshot.chunks())
+            return stack.enter_context(self._folder.draft(label, chunks))
+
+    def _vacate(self, user: str, name: str) -> None:
+        """A name's file is about to be replaced or removed."""
+        if (file := self._tree_files.pop((user, name), None)) is not None:
+            file.hold()
 
     def _install(self, user: str, drafts: Mapping[str, Path]) -> None:
         bound = self._names_of(user).bindings
+        for name in drafts:
+            self._vacate(user, name)
         if drafts:
             with _doubting(bound[name] for name in drafts if name in bound):
                 self._folder.install(user, drafts, new={name for name in drafts if name not in bound})
 
     def _forget(self, binding: Binding) -> None:
+        self._vacate(binding.label.user, binding.label.name)
         with _doubting([binding]):
             self._folder.remove(binding.label.user, binding.label.name)
 
@@ -198,7 +254,11 @@ class DurableStore(Store):
 
 
 def _is_changed(binding: Binding) -> bool:
-    return binding.value is not None and (binding.in_doubt or binding.value.storage.version != binding.saved)
+    return binding.values is not None and (binding.in_doubt or binding.version != binding.saved)
+
+
+def _snapshot(values: Sequence[Value]) -> Joined:
+    return Joined([lazy.snapshot(value, value.storage.reservation.account) for value in values])
 
 
 @contextmanager

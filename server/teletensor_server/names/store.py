@@ -1,18 +1,22 @@
 """The named tensors."""
 
 import bisect
+import json
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from teletensor_protocol.errors import InvalidArgument, LimitExceeded, NotFound, quote
-from teletensor_protocol.limits import MAX_NAME_BYTES
-from teletensor_protocol.v1.service_pb2 import TensorInfo
+from teletensor_protocol.limits import MAX_NAME_BYTES, MAX_TREE_BYTES, MAX_TREE_TENSORS, format_size
+from teletensor_protocol.spec import Spec
+from teletensor_protocol.v1.service_pb2 import ListTensorsRequest, TensorInfo, TreeInfo
+from teletensor_server.memory.accounts import Account, Reservation
 from teletensor_server.memory.values import Value, describe
 from teletensor_server.memory.writes import Journal
-from teletensor_server.names.tensor_file import Label
+from teletensor_server.names.tensor_file import LONE_KEY, Label, Leaf
 from teletensor_server.runtime.op_context import OpContext
 
 
@@ -23,24 +27,50 @@ class Edit(NamedTuple):
     values: Value
 
 
-@dataclass(slots=True)
+@dataclass
 class Binding:
     label: Label
-    value: Value | None
-    """Row-major, and the whole of its storage. None while the tensor is only on disk, for want of memory."""
+    values: Sequence[Value] | None
+    """Each is row-major, and the whole of its storage. None while they are only on disk, for want of memory."""
     saved: int = 0
-    """The version of the storage that is on disk."""
+    """The `version` that is on disk."""
     in_doubt: bool = False
     """Whether a change that failed may have touched the file."""
     saving: threading.Lock = field(default_factory=threading.Lock)
     """Spares a second unasked save the work. Its holder never waits for an op."""
+    reservation: Reservation | None = None
+    """For a tree's label."""
 
     @staticmethod
     def of(user: str, name: str, value: Value, shared: bool) -> "Binding":
-        storage = value.storage
-        storage.share()
-        label = Label(user, check_name(name), storage.engine.name, shared, value.spec)
-        return Binding(label, value, storage.version)
+        leaf = Leaf(LONE_KEY, value.storage.engine.name, value.spec)
+        return Binding.new(Label(user, check_name(name), shared, (leaf,)), [value])
+
+    @staticmethod
+    def new(label: Label, values: Sequence[Value], account: Account | None = None) -> "Binding":
+        for value in values:
+            value.storage.share()
+        binding = Binding(label, values)
+        binding.saved = binding.version
+        if account is not None:
+            binding.reservation = Reservation(account, len(label.structure) + sum(len(x.key) for x in label.leaves))
+        return binding
+
+    @property
+    def version(self) -> int:
+        return sum(value.storage.version for value in self.values or ())
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        """Those of a tree's leaves, by key."""
+        return {leaf.key: position for position, leaf in enumerate(self.label.leaves)} if self.label.structure else {}
+
+    def describe(self) -> TensorInfo:
+        _, name, shared, leaves, structure = self.label
+        if not structure:
+            return describe(leaves[0].spec, leaves[0].device, name, shared)
+        size, devices = sum(leaf.spec.nbytes for leaf in leaves), ",".join(dict.fromkeys(x.device for x in leaves))
+        return TensorInfo(name=name, device=devices, size_bytes=size, shared=shared, tree=TreeInfo(tensors=len(leaves)))
 
 
 @dataclass
@@ -65,6 +95,15 @@ class UserNames:
     def remove(self, name: str) -> None:
         with self.listing:
             del self.bindings[name], self.ordered[bisect.bisect_left(self.ordered, name)]
+
+    def following(self, after: str, prefix: str) -> Iterator[Binding]:
+        while True:
+            with self.listing:
+                at = max(bisect.bisect_left(self.ordered, prefix), bisect.bisect_right(self.ordered, after))
+                if at == len(self.ordered) or not (after := self.ordered[at]).startswith(prefix):
+                    return
+                binding = self.bindings[after]
+            yield binding
 
 
 def check_name(name: str) -> str:
@@ -96,6 +135,26 @@ class Store:
                     return value
         return self.find(user, name)[0]
 
+    def bind_tree(
+        self, context: OpContext, name: str, structure: str, sources: Mapping[str, Value], *, shared: bool
+    ) -> Sequence[Value]:
+        """Bind a name to copies of these tensors, and return the copies."""
+        if len(sources) > MAX_TREE_TENSORS or len(json.dumps([structure, *sources])) > MAX_TREE_BYTES:
+            limits = f"{MAX_TREE_TENSORS:,} tensors, and {format_size(MAX_TREE_BYTES)} of keys and other values"
+            raise LimitExceeded(f"a tree may have {limits}")
+        if "__metadata__" in sources:
+            raise InvalidArgument("a tensor of a tree cannot have the key '__metadata__'")
+        leaves = [Leaf(key, x.storage.engine.name, Spec.new(x.spec.shape, x.spec.dtype)) for key, x in sources.items()]
+        label = Label(context.user, check_name(name), shared, tuple(leaves), structure)
+        return self._bind_copies(context, label, list(sources.values()))
+
+    def _bind_copies(self, context: OpContext, label: Label, sources: Sequence[Value]) -> Sequence[Value]:
+        copies = [x.copy(context.accounts[x.storage.engine]) for x in sources]
+        binding, names = Binding.new(label, copies, context.host_account), self._names_of(label.user)
+        with names.changing:
+            names.put(binding)
+        return copies
+
     def change(self, user: str, values: Mapping[str, Value], edits: Mapping[str, Edit]) -> None:
         """Bind several names and overwrite several tensors, all or none. The caller holds the targets' locks."""
         bindings = {name: Binding.of(user, name, value, False) for name, value in values.items()}
@@ -114,9 +173,31 @@ class Store:
             yield
 
     def find(self, user: str, name: str, owner: str = "") -> tuple[Value, Label]:
-        binding = self._binding(user, name, owner)
-        assert binding.value is not None
-        return binding.value, binding.label
+        """A lone tensor, or one of a tree's as NAME/KEY."""
+        binding, position = self._locate(user, name, owner)
+        if position is None:
+            how = f"read one of them as {quote(f'{name}/KEY')}, or all with an SDK that knows trees"
+            raise InvalidArgument(f"{quote(name)} is a tree of {len(binding.label.leaves):,} tensors; {how}")
+        assert binding.values is not None
+        return binding.values[position], binding.label
+
+    def _locate(self, user: str, name: str, owner: str) -> tuple[Binding, int | None]:
+        """A binding that is loaded, and the position in it of the one tensor that is meant, unless a tree is."""
+        try:
+            binding = self._loaded(user, name, owner)
+        except NotFound:
+            bindings = self._users.get(owner or user, UserNames()).bindings
+            for cut in (at for at, letter in enumerate(name) if letter == "/"):
+                tree, key = bindings.get(name[:cut]), name[cut + 1 :]
+                if tree and key in tree.positions and (owner in ("", user) or tree.label.shared):
+                    tree = self._loaded(user, name[:cut], owner)
+                    if key in tree.positions:
+                        return tree, tree.positions[key]
+            raise
+        return binding, None if binding.label.structure else 0
+
+    def _loaded(self, user: str, name: str, owner: str) -> Binding:
+        return self._binding(user, name, owner)
 
     def _binding(self, user: str, name: str, owner: str = "") -> Binding:
         """Another user's private name looks just like one that does not exist."""
@@ -133,11 +214,19 @@ class Store:
     def _missing(self, user: str, name: str) -> NotFound:
         return NotFound(f"there is no tensor named {quote(name)}")
 
-    def handle(self, context: OpContext, name: str, owner: str = "") -> Value:
-        """A handle to a named tensor's storage, read-only if it is another user's."""
-        value, _ = self.find(context.user, name, owner)
-        spec = value.spec._replace(readonly=owner not in ("", context.user))
-        return value.handle(context.accounts[value.storage.engine], spec)
+    def handle(self, context: OpContext, name: str, owner: str, *, in_session: bool) -> Value:
+        """A handle to a named tensor's storage. Another user's is read-only, and so is a tree's outside a session."""
+        value, label = self.find(context.user, name, owner)
+        return _handle(context, value, label.user != context.user or (bool(label.structure) and not in_session))
+
+    def handles(self, context: OpContext, name: str, owner: str) -> tuple[dict[str, Value], str]:
+        """Handles by key to all that a name stands for, and the structure if that is a tree."""
+        (binding, position), readonly = self._locate(context.user, name, owner), owner not in ("", context.user)
+        assert binding.values is not None
+        if position is not None:
+            return {name: _handle(context, binding.values[position], readonly)}, ""
+        handles = {key: _handle(context, binding.values[at], readonly) for key, at in binding.positions.items()}
+        return handles, binding.label.structure
 
     def delete(self, user: str, name: str) -> None:
         names = self._names_of(user)
@@ -148,22 +237,18 @@ class Store:
     def _forget(self, binding: Binding) -> None:
         """Remove what is kept of a name outside memory."""
 
-    def page(self, user: str, owner: str, prefix: str, after: str, size: int) -> tuple[list[TensorInfo], str]:
-        """Up to `size` names that follow `after`, and where the next page is to start, if there is one."""
-        names = self._users.get(owner or user) or UserNames()
-        with names.listing:
-            ordered = names.ordered
-            first = max(bisect.bisect_left(ordered, prefix), bisect.bisect_right(ordered, after))
-            infos: list[TensorInfo] = []
-            for name in map(ordered.__getitem__, range(first, len(ordered))):
-                label = names.bindings[name].label
-                if not name.startswith(prefix):
-                    break
-                if owner in ("", user) or label.shared:
-                    if len(infos) == size:
-                        return infos, infos[-1].name
-                    infos.append(describe(label.spec, label.device, name, label.shared))
-            return infos, ""
+    def listing(self, user: str, request: ListTensorsRequest) -> Iterator[TensorInfo]:
+        """All that the request asks for from its page on."""
+        prefix, after = request.prefix, request.page_token
+        if request.tree:
+            label = self._binding(user, request.tree, request.owner).label
+            for name, leaf in sorted(zip(label.leaf_names(), label.leaves, strict=True)):
+                if name > after and name.startswith(prefix):
+                    yield describe(leaf.spec, leaf.device, name, label.shared)
+            return
+        for binding in self._users.get(request.owner or user, UserNames()).following(after, prefix):
+            if request.owner in ("", user) or binding.label.shared:
+                yield binding.describe()
 
     def bindings(self, user: str) -> list[Binding]:
         return list(self._names_of(user).bindings.values())
@@ -176,3 +261,7 @@ class Store:
 
     def close(self) -> None:
         """Write all that is not on disk yet, without waiting for any op."""
+
+
+def _handle(context: OpContext, value: Value, readonly: bool) -> Value:
+    return value.handle(context.accounts[value.storage.engine], value.spec._replace(readonly=readonly))

@@ -1,36 +1,49 @@
-"""One named tensor as a safetensors file, streamed both ways. docs/storage-format.md is the specification.
+"""What a name is bound to as a safetensors file, streamed both ways. docs/storage-format.md is the specification.
 
 The safetensors library writes only from whole arrays in host memory, and checks no data.
 """
 
 import hashlib
+import itertools
 import json
 import os
 import struct
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from teletensor_protocol import dtypes
 from teletensor_protocol.chunks import CHUNK_BYTES
 from teletensor_protocol.errors import Error, StorageError, quote
+from teletensor_protocol.files import TREE_KEY, safetensors_name
 from teletensor_protocol.spec import Spec
 
-FORMAT = "1"
+TENSOR_FORMAT, TREE_FORMAT = "1", "2"
+LONE_KEY = "tensor"
 
 _LENGTH = struct.Struct("<Q")
-_MAX_HEADER_BYTES = 2**20
+_MAX_HEADER_BYTES = 64 * 2**20
 _BLANK = b"0" * 64
 _CHECKSUM_AT = _LENGTH.size + len('{"__metadata__":{"sha256":"')
 
 
+class Leaf(NamedTuple):
+    key: str
+    device: str
+    spec: Spec
+
+
 class Label(NamedTuple):
-    """All that is stored of a named tensor besides its values."""
+    """All that is stored of a name besides the values."""
 
     user: str
     name: str
-    device: str
     shared: bool
-    spec: Spec
+    leaves: tuple[Leaf, ...]
+    structure: str = ""
+    """Of a tree. Without it there is just one leaf."""
+
+    def leaf_names(self) -> list[str]:
+        return [f"{self.name}/{leaf.key}" for leaf in self.leaves] if self.structure else [self.name]
 
 
 class Damaged(Exception):
@@ -49,27 +62,25 @@ def write(file: BinaryIO, label: Label, chunks: Iterable[bytes]) -> None:
 
 
 def _head(label: Label) -> bytes:
-    spec = label.spec
     metadata = {
         "sha256": _BLANK.decode(),
-        "teletensor_format": FORMAT,
+        "teletensor_format": TREE_FORMAT if label.structure else TENSOR_FORMAT,
         "user": label.user,
         "name": label.name,
-        "device": label.device,
+        "device": ",".join(leaf.device for leaf in label.leaves),
         "shared": json.dumps(label.shared),
-        "dtype": spec.dtype.name,
+        "dtype": ",".join(leaf.spec.dtype.name for leaf in label.leaves),
     }
-    # safetensors has no complex128, and its older releases no complex64.
-    shape = [*spec.shape, 2] if spec.kind == "c" else list(spec.shape)
-    tensor = {"dtype": _element_type(spec), "shape": shape, "data_offsets": [0, spec.nbytes]}
-    header = json.dumps({"__metadata__": metadata, "tensor": tensor}, separators=(",", ":")).encode()
+    entries: dict[str, Any] = {"__metadata__": metadata | ({TREE_KEY: label.structure} if label.structure else {})}
+    ends = itertools.accumulate(leaf.spec.nbytes for leaf in label.leaves)
+    for (key, _, spec), end in zip(label.leaves, ends, strict=True):
+        # safetensors has no complex128, and its older releases no complex64.
+        shape = [*spec.shape, 2] if spec.kind == "c" else list(spec.shape)
+        element = safetensors_name(dtypes.to_real(spec.dtype))
+        entries[key] = {"dtype": element, "shape": shape, "data_offsets": [end - spec.nbytes, end]}
+    header = json.dumps(entries, separators=(",", ":")).encode()
     header += b" " * (-len(header) % 8)
     return _LENGTH.pack(len(header)) + header
-
-
-def _element_type(spec: Spec) -> str:
-    real = dtypes.to_real(spec.dtype)
-    return {dtypes.BOOL: "BOOL", dtypes.BFLOAT16: "BF16"}.get(real) or f"{real.kind.upper()}{8 * real.itemsize}"
 
 
 class Reader:
@@ -81,10 +92,10 @@ class Reader:
             self.label = self._read_label()
         except StorageError:
             raise
-        except (struct.error, ValueError, LookupError, TypeError, RecursionError, Error):
+        except (struct.error, ValueError, LookupError, TypeError, AttributeError, RecursionError, Error):
             raise Damaged("its header cannot be read") from None
-        size, expected = os.fstat(file.fileno()).st_size, file.tell() + self.label.spec.nbytes
-        if size != expected:
+        size = os.fstat(file.fileno()).st_size
+        if size != (expected := file.tell() + sum(leaf.spec.nbytes for leaf in self.label.leaves)):
             raise Damaged(f"it has {size:,} bytes, not {expected:,}")
 
     def _read_label(self) -> Label:
@@ -93,16 +104,23 @@ class Reader:
         end = _CHECKSUM_AT + len(_BLANK)
         self._stated = head[_CHECKSUM_AT:end]
         self._checksum = hashlib.sha256(head[:_CHECKSUM_AT] + _BLANK + head[end:])
-        header = json.loads(head[_LENGTH.size :])
-        metadata = header["__metadata__"]
-        if (version := metadata["teletensor_format"]) != FORMAT:
+        entries = json.loads(head[_LENGTH.size :])
+        metadata = entries.pop("__metadata__")
+        if (version := metadata["teletensor_format"]) not in (TENSOR_FORMAT, TREE_FORMAT):
             for _ in self.chunks():  # The number itself may be what is damaged.
                 pass
             raise StorageError(f"{self._file.name} has format {quote(version)}, from a newer release than this one")
-        dtype, shape = dtypes.canonical(metadata["dtype"]), header["tensor"]["shape"]
-        spec = Spec.new(shape[:-1] if dtype.kind == "c" else shape, dtype)
-        user, name, device = (str(metadata[key]) for key in ("user", "name", "device"))
-        return Label(user, name, device, metadata["shared"] == "true", spec)
+        structure = str(metadata[TREE_KEY]) if version == TREE_FORMAT else ""
+        leaves = []
+        columns = zip(entries, metadata["device"].split(","), metadata["dtype"].split(","), strict=bool(entries))
+        for key, device, name in columns:
+            dtype, shape = dtypes.canonical(name), entries[key]["shape"]
+            leaves.append(Leaf(key, device, Spec.new(shape[:-1] if dtype.kind == "c" else shape, dtype)))
+        if not structure and list(entries) != [LONE_KEY]:
+            raise ValueError("a lone tensor has one entry")
+        return Label(
+            str(metadata["user"]), str(metadata["name"]), metadata["shared"] == "true", tuple(leaves), structure
+        )
 
     def chunks(self) -> Iterator[bytes]:
         while chunk := self._file.read(CHUNK_BYTES):

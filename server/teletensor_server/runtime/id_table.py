@@ -1,11 +1,13 @@
 """What a session holds, by the ids that its client chose."""
 
 import math
+import threading
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from teletensor_protocol.errors import InvalidArgument, LimitExceeded, OutOfMemory
+from teletensor_protocol.errors import Cancelled, InvalidArgument, LimitExceeded, OutOfMemory
 from teletensor_protocol.v1.session_pb2 import Signature
 from teletensor_server.memory.accounts import Reservation
 from teletensor_server.memory.transfers import Transfer
@@ -21,6 +23,7 @@ _HEADROOM_BYTES = 2**20
 _RECENT_CALLS = 16
 """A batch full of new shapes would otherwise pile up checked signatures for the garbage collector to go through."""
 _MAX_SPOILED_RUNS = 256
+_POLL_SECONDS = 0.25
 _FORGOTTEN = Spoiled(OutOfMemory("this result was not computed, among more than the server has memory to explain"), 0)
 
 
@@ -31,6 +34,9 @@ class IdTable:
         self.values: dict[int, Result] = {}
         self.declared: dict[int, Declared] = {}
         self.transfers: dict[int, Transfer] = {}
+        self.bundles: dict[int, list[Any]] = {}
+        """Tensors that have no ids yet, and pinned entries of the cache."""
+        self._transfer_added = threading.Condition()
         self.ops = 0
         """How many calls the session has made."""
         self._context = context
@@ -69,6 +75,23 @@ class IdTable:
         if not isinstance(transfer, kind):
             raise InvalidArgument(f"the session has no transfer {id} in that direction")
         return transfer
+
+    def add_transfer(self, id: int, transfer: Transfer) -> None:
+        self.release(id)
+        with self._transfer_added:
+            self.transfers[id] = transfer
+            self._transfer_added.notify_all()
+
+    def await_transfer(self, id: int, is_wanted: Callable[[], bool]) -> None:
+        with self._transfer_added:
+            while not self._transfer_added.wait_for(lambda: id in self.transfers, _POLL_SECONDS):
+                if not is_wanted():
+                    raise Cancelled("the call or the session has ended")
+
+    def bundle(self, id: int) -> list[Any]:
+        if id not in self.bundles:
+            raise InvalidArgument(f"the session has no bundle {id}")
+        return self.bundles[id]
 
     def recheck(self, id: int) -> Declared:
         """What an id stands for that is not among `declared`."""
@@ -117,6 +140,7 @@ class IdTable:
 
     def release(self, id: int) -> None:
         self.values.pop(id, None)
+        self.bundles.pop(id, None)
         if declared := self.declared.pop(id, None):
             self._declared_bytes -= declared.nbytes
         if (serialized := self._serialized.pop(id, None)) is not None:
@@ -125,7 +149,7 @@ class IdTable:
             transfer.close()
 
     def clear(self) -> None:
-        for id in (*self.values, *self.declared, *self._serialized, *self.transfers):
+        for id in (*self.values, *self.declared, *self._serialized, *self.transfers, *self.bundles):
             self.release(id)
         self._reservation.release()
 
@@ -135,4 +159,4 @@ class IdTable:
 
     def memory_bytes(self) -> int:
         """The size of the storage that the session's handles keep alive, each counted once."""
-        return sum(storage.spec.nbytes for storage in {value.storage for value in self.tensors()})
+        return sum(storage.held_bytes for storage in {value.storage for value in self.tensors()})

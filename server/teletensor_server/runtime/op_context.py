@@ -63,6 +63,7 @@ class OpContext:
         self.queued: set[Engine] = set()
         """The GPUs that it has given work since the last `mark`."""
         self._marks: dict[Engine, Callable[[], None]] = {}
+        self._paced_marks: list[Callable[[], None]] = []
         self._checks = Checks()
         self._latest: Spoiled | None = None
         self._cancelling = threading.Lock()
@@ -117,6 +118,12 @@ class OpContext:
         while self.queued:
             engine = self.queued.pop()
             self._marks[engine] = engine.mark()
+
+    def keep_pace(self) -> None:
+        """Wait for the work that was marked at the last such call. A GPU still has what has been marked since."""
+        earlier, self._paced_marks = self._paced_marks, list(self._marks.values())
+        for wait in earlier:
+            wait()
 
     def synchronize(self) -> None:
         """Wait for its own work."""

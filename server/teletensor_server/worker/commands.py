@@ -1,32 +1,40 @@
 """The instructions of a session's stream that are not calls. Each method is named for its action."""
 
+from collections.abc import Sequence
 from functools import partial
 
-from teletensor_protocol import codec, dtypes, stream
-from teletensor_protocol.errors import InvalidArgument, LimitExceeded
-from teletensor_protocol.spec import Spec
+from teletensor_protocol import dtypes
+from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.v1 import session_pb2 as pb
-from teletensor_protocol.v1.session_pb2 import Answer, Command, Lookup, Move, Nothing, Publish, Put, Signature
+from teletensor_protocol.v1.session_pb2 import Answer, Command, Lookup, Move, Nothing, Publish, Signature
 from teletensor_protocol.v1.tensor_pb2 import IntList
-from teletensor_server.memory import values
-from teletensor_server.memory.transfers import Inbound, Snapshot
-from teletensor_server.names.store import Store
+from teletensor_server.memory import lazy
+from teletensor_server.memory.inbox import Inbox
+from teletensor_server.memory.values import Value
+from teletensor_server.memory.windows import SessionWindow
 from teletensor_server.runtime.declarations import Declared, check_signature
 from teletensor_server.runtime.id_table import IdTable
 from teletensor_server.runtime.loops import Loop, Replay
 from teletensor_server.runtime.op_context import OpContext, Profile
 from teletensor_server.runtime.programs import Program
+from teletensor_server.worker.resources import Resources
+from teletensor_server.worker.transfer_commands import TransferCommands
 
-_NEED_NO_VALUES = ("declare", "program", "loop", "replay", "put")
+_NEED_NO_VALUES = ("declare", "program", "loop", "replay", "put", "fill")
 _MOVE_DATA = ("begin_upload", "upload_progress", "end_upload")
-"""The SDK waits for these, but its user has asked for nothing that a GPU must finish first."""
+"""An older SDK waits for these, but its user has asked for nothing that a GPU must finish first."""
+_SPOIL = ("put", "move", "lazy_copy", "begin_upload", "fill", "recall")
+"""Unless it is asked for an answer, a failure of one of these becomes the tensor `id`."""
+_ONLY_SPOIL = _SPOIL[:3]
 
 
-class Commands:
-    def __init__(self, store: Store, context: OpContext, table: IdTable) -> None:
-        self._store = store
-        self._context = context
-        self._table = table
+class Commands(TransferCommands):
+    def __init__(
+        self, resources: Resources, context: OpContext, table: IdTable, inbox: Inbox, window: SessionWindow
+    ) -> None:
+        super().__init__(resources.cache, context, table, inbox, window)
+        self._store = resources.store
+        self._files = resources.files
 
     def run(self, command: Command) -> Answer | None:
         """Run a command, and return the answer if it asked for one."""
@@ -42,17 +50,13 @@ class Commands:
         except Exception as error:
             spoiled = self._context.spoil(error, command.site)
             answer = Answer(failure=spoiled.failure())
-            if not command.request and action in ("put", "move"):
+            if not command.request and action in _SPOIL:
+                self._table.release(command.id)
                 self._table.values[command.id] = spoiled
-            elif not command.request:
+            if not command.request and action not in _ONLY_SPOIL:
                 self._context.report(spoiled)
         answer.request = command.request
         return answer if command.request else None
-
-    def _keep(self, id: int, value: values.Value) -> None:
-        """Give an id to a value, which a GPU may still be filling."""
-        self._table.values[id] = value
-        self._context.queued.add(value.storage.engine)
 
     def declare(self, id: int, signature: Signature) -> None:
         self._table.declare(id, check_signature(signature, self._context), signature.SerializeToString())
@@ -67,38 +71,6 @@ class Commands:
 
     def replay(self, id: int, replay: pb.Replay) -> None:
         self._table.declare(id, Declared(replay.states, replay.operands, partial(Replay, replay, self._table)))
-
-    def put(self, id: int, put: Put) -> None:
-        spec = Spec.new(put.shape, dtypes.from_wire(put.data_type))
-        flat = codec.from_bytes(put.data, spec.dtype)
-        if flat.size != spec.size:
-            raise InvalidArgument(f"shape {spec.shape} needs {spec.size:,} values, but {flat.size:,} came")
-        self._keep(id, values.from_host(self._context.account(put.device), flat.reshape(spec.shape)))
-
-    def begin_upload(self, id: int, put: Put) -> None:
-        spec = Spec.new(put.shape, dtypes.from_wire(put.data_type))
-        self._table.release(id)
-        self._table.transfers[id] = Inbound(self._context.account(put.device), spec)
-
-    def upload_progress(self, id: int, _: Nothing) -> Answer:
-        return Answer(count=self._table.transfer(id, Inbound).received)
-
-    def end_upload(self, id: int, _: Nothing) -> None:
-        value = self._table.transfer(id, Inbound).finish()
-        self._table.release(id)
-        self._keep(id, value)
-
-    def read(self, id: int, _: Nothing) -> Answer:
-        value = self._table.value(id)
-        if value.spec.nbytes > stream.INLINE_BYTES:
-            raise LimitExceeded(f"{value.spec} is too large for the stream; use Download")
-        with value.storage.reading():
-            return Answer(data=value.to_host().tobytes())
-
-    def begin_download(self, id: int, source: int) -> None:
-        value = self._table.value(source)
-        self._table.release(id)
-        self._table.transfers[id] = Snapshot(value, self._context.accounts[value.storage.engine])
 
     def describe(self, id: int, ids: IntList) -> Answer:
         self._context.synchronize()
@@ -116,8 +88,41 @@ class Commands:
         return Answer(tensors=[value.describe(publish.name)])
 
     def lookup(self, id: int, lookup: Lookup) -> Answer:
-        self._table.values[id] = value = self._store.handle(self._context, lookup.name, lookup.owner)
+        self._table.values[id] = value = self._store.handle(self._context, lookup.name, lookup.owner, in_session=True)
         return Answer(tensors=[value.describe(lookup.name)])
+
+    def publish_tree(self, id: int, tree: pb.PublishTree) -> Answer:
+        if not tree.structure or not len(tree.sources) == len(tree.keys) == len(set(tree.keys)):
+            raise InvalidArgument("a tree needs a structure, and a different key for each tensor")
+        sources = dict(zip(tree.keys, map(self._table.value, tree.sources), strict=True))
+        copies = self._store.bind_tree(self._context, tree.name, tree.structure, sources, shared=tree.shared)
+        return self._bundle(id, tree.keys, copies, "")
+
+    def lookup_tree(self, id: int, lookup: Lookup) -> Answer:
+        handles, structure = self._store.handles(self._context, lookup.name, lookup.owner)
+        return self._bundle(id, list(handles), list(handles.values()), structure)
+
+    def load(self, id: int, load: pb.Load) -> Answer:
+        dtype = dtypes.from_wire(load.data_type) if load.HasField("data_type") else None
+        account = self._context.account(load.device)
+        tensors, structure = self._files.load(load.path, account, dtype, lambda: self._context.cancelled)
+        self._context.queued.add(account.engine)
+        return self._bundle(id, list(tensors), list(tensors.values()), structure)
+
+    def _bundle(self, id: int, keys: Sequence[str], tensors: Sequence[Value], structure: str) -> Answer:
+        self._table.bundles[id] = list(tensors)
+        return Answer(tensors=map(Value.describe, tensors, keys), structure=structure)
+
+    def unbundle(self, id: int, ids: IntList) -> None:
+        tensors = self._table.bundle(id)
+        if len(tensors) != len(ids.values) or not all(isinstance(x, Value) for x in tensors):
+            raise InvalidArgument(f"the bundle {id} does not hold {len(ids.values):,} tensors")
+        self._table.release(id)
+        self._table.values.update(zip(ids.values, tensors, strict=True))
+
+    def lazy_copy(self, id: int, source: int) -> None:
+        value = self._table.value(source)
+        self._keep(id, lazy.copy(value, self._context.accounts[value.storage.engine]))
 
     def delete(self, id: int, name: str) -> None:
         self._store.delete(self._context.user, name)

@@ -13,21 +13,20 @@ _FRAMING_BYTES = 16
 class InlineReply:
     """Counts the tensors of one reply against its limit."""
 
-    def __init__(self, max_reply_bytes: int, *, raw: bool) -> None:
+    def __init__(self, max_reply_bytes: int) -> None:
         if max_reply_bytes > MAX_MESSAGE_BYTES:
             raise LimitExceeded(f"max_reply_bytes is more than the limit of {format_size(MAX_MESSAGE_BYTES)}")
         self._limit = max_reply_bytes or DEFAULT_REPLY_BYTES
-        self._raw = raw
         self._used = 0
 
-    def check(self, spec: Spec) -> None:
+    def check(self, spec: Spec, *, raw: bool) -> None:
         """Refuse a tensor that cannot fit, before any work is done. An integer may take just one byte."""
-        self._check(spec, spec.size if spec.kind in "iu" and not self._raw else spec.nbytes)
+        self._check(spec, spec.size if spec.kind in "iu" and not raw else spec.nbytes)
 
-    def encode(self, value: Value) -> TensorProto:
-        self.check(value.spec)
+    def encode(self, value: Value, *, raw: bool) -> TensorProto:
+        self.check(value.spec, raw=raw)
         with value.storage.reading():
-            message = codec.encode_tensor(value.to_host(), raw=self._raw)
+            message = codec.encode_tensor(value.to_host(), raw=raw)
         size = message.ByteSize() + _FRAMING_BYTES
         self._check(value.spec, size)
         self._used += size

@@ -1,8 +1,9 @@
 """The worker's door. Bytes and messages go in and come out, and never a tensor."""
 
 import heapq
+import itertools
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from importlib.metadata import version
@@ -17,20 +18,23 @@ from teletensor_protocol.v1 import service_pb2 as pb
 from teletensor_protocol.v1.admin_pb2 import HeldTensor, UserUsage
 from teletensor_server.complaints import Complaints
 from teletensor_server.config import Config
-from teletensor_server.engines import open_engine
-from teletensor_server.memory import malloc, values
+from teletensor_server.engines import host, open_engine
+from teletensor_server.memory import inbox, lazy, malloc, values
 from teletensor_server.memory.accounts import Ledger
 from teletensor_server.memory.limits import device_pools
-from teletensor_server.memory.transfers import Inbound, Snapshot
+from teletensor_server.memory.transfers import Inbound
 from teletensor_server.memory.windows import Windows
+from teletensor_server.names.cache import open_cache
 from teletensor_server.names.data_folder import DataFolder
 from teletensor_server.names.durable_store import DurableStore
+from teletensor_server.names.offered import Offered
 from teletensor_server.names.store import Store, check_name
 from teletensor_server.runtime.id_table import IdTable
 from teletensor_server.runtime.op_context import OpContext
 from teletensor_server.worker import gpu_watch
 from teletensor_server.worker.execute import execute
 from teletensor_server.worker.inline import InlineReply
+from teletensor_server.worker.resources import Resources
 from teletensor_server.worker.session import WorkerSession
 
 _MAX_PAGE = 1000
@@ -47,12 +51,15 @@ class Worker:
         self._config = config
         self._version = version("teletensor")
         folder = None if config.data_dir is None else DataFolder(config.data_dir)
+        files = Offered(config.files, config.data_dir)
         engines = [open_engine(name, config.threads, allow_tf32=config.allow_tf32) for name in config.devices]
         self._ledger = Ledger(device_pools(config, engines), config.user_memory_limit)
         malloc.trim_in_background(self._ledger)
         gpu_watch.watch([engine for engine in engines if not engine.on_host], on_fatal_error)
         self._store = Store() if folder is None else DurableStore(folder, self._ledger, config.save_interval)
-        self._windows = Windows()
+        cache = open_cache(config.cache_limit, self._ledger, folder)
+        read_ahead = inbox.allowance(self._ledger.host.limit if self._ledger.host else host.total_memory())
+        self._resources = Resources(self._store, cache, files, Windows(), read_ahead)
         self._tables: WeakValueDictionary[str, IdTable] = WeakValueDictionary()
         self._shortages: defaultdict[str, Complaints] = defaultdict(Complaints)
 
@@ -63,7 +70,7 @@ class Worker:
         context = self._context(user)
         context.on_failure = partial(self.note_failure, user)
         self._tables[id] = table = IdTable(context)
-        return WorkerSession(context, table, self._store, self._windows)
+        return WorkerSession(context, table, self._resources)
 
     def note_failure(self, user: str, error: Error) -> None:
         """A lack of memory is the operator's business too. Other failures are the user's alone."""
@@ -84,21 +91,36 @@ class Worker:
 
     def get(self, user: str, request: pb.GetTensorRequest) -> pb.GetTensorResponse:
         value, _ = self._store.find(user, request.name, request.owner)
-        return pb.GetTensorResponse(tensor=InlineReply(request.max_reply_bytes, raw=request.raw).encode(value))
+        return pb.GetTensorResponse(tensor=InlineReply(request.max_reply_bytes).encode(value, raw=request.raw))
 
     def page(self, user: str, request: pb.ListTensorsRequest) -> pb.ListTensorsResponse:
         size = min(request.page_size or _MAX_PAGE, _MAX_PAGE)
-        infos, token = self._store.page(user, request.owner, request.prefix, request.page_token, size)
-        return pb.ListTensorsResponse(tensors=infos, next_page_token=token)
+        infos = list(itertools.islice(self._store.listing(user, request), size + 1))
+        return pb.ListTensorsResponse(
+            tensors=infos[:size], next_page_token=infos[size - 1].name if infos[size:] else ""
+        )
+
+    def list_files(self, request: pb.ListFilesRequest) -> pb.ListFilesResponse:
+        paths = heapq.nsmallest(_MAX_PAGE + 1, filter(request.page_token.__lt__, self._resources.files.paths()))
+        return pb.ListFilesResponse(paths=paths[:_MAX_PAGE], next_page_token=paths[-2] if paths[_MAX_PAGE:] else "")
+
+    @property
+    def caches(self) -> bool:
+        return self._config.cache_limit != 0
+
+    def clear_cache(self, user: str) -> None:
+        self._resources.cache.clear(user)
 
     def delete(self, user: str, name: str) -> None:
         self._store.delete(user, name)
 
-    def execute(self, user: str, request: pb.ExecuteRequest, on_end: OnEnd) -> pb.ExecuteResponse:
+    def execute(
+        self, user: str, steps: Sequence[pb.ExecuteRequest], on_end: OnEnd, *, is_batch: bool
+    ) -> list[pb.ExecuteResponse]:
         context = self._context(user)
         on_end(context.cancel)
         try:
-            return execute(self._store, context, request)
+            return execute(self._store, context, steps, is_batch=is_batch)
         finally:
             self.rest()
 
@@ -118,10 +140,9 @@ class Worker:
 
     def download(self, user: str, request: pb.DownloadRequest, on_end: OnEnd) -> Iterator[pb.DownloadResponse | bytes]:
         value, label = self._store.find(user, request.name, request.owner)
-        snapshot = Snapshot(value, self._ledger.accounts(user)[value.storage.engine])
-        snapshot.info = value.describe(request.name, shared=label.shared)
+        snapshot = lazy.snapshot(value, self._ledger.accounts(user)[value.storage.engine])
         on_end(snapshot.close)
-        return snapshot.messages(0)
+        return snapshot.messages(value.describe(request.name, shared=label.shared))
 
     def usage(self, user: str | None = None) -> list[UserUsage]:
         """The memory and the names of one user, or of each."""
@@ -130,6 +151,7 @@ class Worker:
                 user=user,
                 memory_bytes={engine.name: account.used for engine, account in self._ledger.accounts(user).items()},
                 names=len(self._store.bindings(user)),
+                cached_bytes=self._resources.cache.size_of(user),
             )
             for user in (sorted(self._ledger.users.copy()) if user is None else [user])
         ]
@@ -143,11 +165,12 @@ class Worker:
                 if seen is None or value.spec.size > seen[0].spec.size:
                     held[value.storage] = value, user, id, ""
         for user in users:
-            named = ((binding.value, binding.label.name) for binding in self._store.bindings(user))
-            held.update({value.storage: (value, user, "", name) for value, name in named if value})
+            for binding in self._store.bindings(user):
+                for name, value in zip(binding.label.leaf_names(), binding.values or (), strict=False):
+                    held[value.storage] = value, user, "", name
         return [
-            HeldTensor(user=user, session=id, info=value.describe(name), memory_bytes=value.storage.spec.nbytes)
-            for value, user, id, name in heapq.nlargest(_LARGEST, held.values(), lambda x: x[0].storage.spec.nbytes)
+            HeldTensor(user=user, session=id, info=value.describe(name), memory_bytes=value.storage.held_bytes)
+            for value, user, id, name in heapq.nlargest(_LARGEST, held.values(), lambda x: x[0].storage.held_bytes)
         ]
 
     def stop(self) -> None:

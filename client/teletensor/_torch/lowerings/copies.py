@@ -1,14 +1,14 @@
 """Copies within a device, between devices, and to and from the CPU."""
 
+from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 
 import teletensor._ops as xp
 from teletensor._core import host_data
 from teletensor._core.tensor import Tensor
-from teletensor._torch import devices, dtypes, private, storage, strides
+from teletensor._torch import bulk, devices, dtypes, private, storage, strides
 from teletensor._torch.lowering import lowering, recipe
 from teletensor._torch.private import aten
 from teletensor_protocol.dtypes import DType
@@ -38,22 +38,19 @@ def to_or_from_cpu(
 ) -> Any:
     if storage.is_ours(t) and (device is None or device.type == private.NAME):
         return NotImplemented
+    if bulk.thread.move and (moved := bulk.thread.move.take(t, device, dtype, memory_format)) is not None:
+        return moved
+    if not storage.is_ours(t):
+        return bulk.upload([t], device, dtype, memory_format, are_weights=False)[0]
     order = strides.order_of(tuple(t.shape), t.stride(), memory_format)
-    back = sorted(range(t.ndim), key=order.__getitem__)
-    if storage.is_ours(t):
-        return download(t.permute(order)).permute(back).to(device, dtype).detach()
-    x = host_data.from_host(t.permute(order).to(dtype or t.dtype), None, devices.ours(device))
-    return storage.to_torch(x if order == tuple(range(t.ndim)) else xp.permute_dims(x, back))
+    return download(t.permute(order)).permute(sorted(range(t.ndim), key=order.__getitem__)).to(device, dtype).detach()
 
 
 def download(t: torch.Tensor) -> torch.Tensor:
     """Into memory of PyTorch's own, which can be resized and shared."""
     values = torch.empty(t.shape, dtype=t.dtype, device="cpu")
-    # Through DLPack, since `numpy()` would forbid resizing for good.
-    raw = np.from_dlpack(values.view(-1).view(torch.uint8))
-    host_data.download(storage.remote(t), lambda shape, dtype: raw.view(dtype).reshape(shape))
-    values = values.conj_physical() if t.is_conj() else values
-    return -values if t.is_neg() else values
+    host_data.download(storage.remote(t), partial(bulk.bytes_of, values))
+    return bulk.resolved(values, t)
 
 
 @lowering(aten.copy_.default)

@@ -1,0 +1,100 @@
+"""The chunks of a session's uploads, on a stream of their own so that they travel while earlier ops run."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import Any, TypeAlias
+
+import grpc
+
+from teletensor_protocol import errors
+from teletensor_protocol.v1.session_pb2 import Failure, FeedHeader, FeedRequest
+
+_FEED = "/teletensor.v1.SessionService/Feed"
+_IDLE_SECONDS = 2
+"""Then the call ends, before a proxy can take offence."""
+
+Persist: TypeAlias = Callable[[Callable[[], object], Callable[[], int]], object]
+"""Makes a call again and again, until it succeeds or has made no progress for too long."""
+
+
+class Feed:
+    """It keeps each chunk until the batch that takes it has been answered, and after a cut sends those again."""
+
+    def __init__(self, channel: grpc.Channel, session: str, persist: Persist) -> None:
+        self._call: Any = channel.stream_unary(_FEED)
+        self._session = session
+        self._persist = persist
+        self._changed = threading.Condition()
+        self._chunks: dict[int, bytes] = {}
+        self._taken = self._added = self._attempt = 0
+        self._closed = False
+        self.thread = threading.Thread(target=self._run, daemon=True)
+
+    def add(self, chunks: Iterable[tuple[int, bytes]]) -> None:
+        with self._changed:
+            for number, chunk in chunks:
+                self._chunks[number], self._added = chunk, number
+            self._changed.notify_all()
+
+    def drop(self, last: int) -> None:
+        """The server is done with all chunks up to this one."""
+        with self._changed:
+            while self._taken < last:
+                self._taken += 1
+                self._chunks.pop(self._taken, None)
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+
+    def _run(self) -> None:
+        while self._wait_for(lambda: self._chunks, None):
+            try:
+                self._persist(self._send, lambda: self._taken)
+            except errors.Error as error:
+                self._forfeit(error)
+        self._chunks.clear()
+
+    def _wait_for(self, condition: Callable[[], object], seconds: float | None) -> bool:
+        with self._changed:
+            return bool(self._changed.wait_for(lambda: self._closed or condition(), seconds)) and not self._closed
+
+    def _send(self) -> None:
+        try:
+            self._call(self._messages(self._attempt))
+        finally:
+            with self._changed:
+                self._attempt += 1
+                self._changed.notify_all()
+
+    def _messages(self, attempt: int) -> Iterator[bytes]:
+        sent, started = 0, False
+        # The call goes on while the server has chunks that it has yet to take, or the next call would repeat them.
+        while attempt == self._attempt and not self._closed:
+            if not self._wait_for(lambda: attempt != self._attempt or self._added > sent, _IDLE_SECONDS):  # noqa: B023
+                if not self._chunks:
+                    return
+                continue
+            with self._changed:
+                number = max(sent, self._taken) + 1
+                chunk = self._chunks.get(number)
+            if number > sent + 1 or not started:
+                yield self._header(number)
+            sent, started = number - (chunk is None), True
+            if chunk is not None:
+                yield chunk
+
+    def _header(self, number: int, failure: Failure | None = None) -> bytes:
+        return FeedRequest(header=FeedHeader(session=self._session, next=number, failure=failure)).SerializeToString()
+
+    def _forfeit(self, error: errors.Error) -> None:
+        """If a small call gets through where chunks do not, their uploads fail, and the session can go on."""
+        last = self._added
+        with suppress(grpc.RpcError, ValueError):
+            self._call(iter([self._header(last + 1, Failure(reason=error.reason, message=str(error)))]))
+            self.drop(last)
+            return
+        time.sleep(0.1)
