@@ -27,28 +27,30 @@ def _many(link):
     return f"{TENSORS} × {kibibytes} KiB", _random(TENSORS, kibibytes * 256)
 
 
-def _training(link):
-    return _random(512, 2048), _random(30 if "rate" in link else 200, 512, 512)
+def _training(name, system, where, width, steps, repeats):
+    first, batches = _random(512, width), _random(steps, 512, 512)
+    w = system.put(first)
+    check(system.train(w, batches[:2]), systems.step(systems.step(first, batches[0]), batches[1])[0], 1e-4)
+    runs = {name: lambda: system.train(w, batches)}
+    if name == OURS:
+        there = [system.put(batches[0])] * steps
+        runs["the compute alone"] = lambda: system.train(w, there)
+        runs["the bytes alone"] = lambda: system.put_all(batches)
+    return race(f"{where}: step of width {width:,} with a new 1 MiB batch", runs, repeats, per=steps)
 
 
 def _any_system(name, open_system, args, where, repeats):
     link, rows = LINKS[where], []
-    (sizes, many), (first, batches) = _many(link), _training(link)
+    sizes, many = _many(link)
     with open_system(*args, **link) as system:
         rows += race(f"{where}: {sizes} up", {name: lambda: system.put_all(list(many))}, repeats)
         held = system.put_all(list(many))
         check(system.get_all(held), many)
         rows += race(f"{where}: {sizes} down", {name: lambda: system.get_all(held)}, repeats)
 
-        w, runs = system.put(first), {}
-        check(system.train(w, batches[:2]), systems.step(systems.step(first, batches[0]), batches[1])[0], 1e-4)
-        runs[name] = lambda: system.train(w, batches)
-        if name == OURS:
-            there = [system.put(batches[0])] * len(batches)
-            runs["the compute alone"] = lambda: system.train(w, there)
-            runs["the bytes alone"] = lambda: system.put_all(batches)
-        rows += race(f"{where}: training step with a new 1 MiB batch", runs, repeats, per=len(batches))
-
+        rows += _training(name, system, where, 8192, 30, repeats)
+        if "rate" not in link:
+            rows += _training(name, system, where, 2048, 100, repeats)
         small = system.put_all(list(_random(FETCHED, 256)))
         runs = {name: lambda: system.get_all(small)}
         if name == OURS:

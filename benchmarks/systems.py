@@ -1,10 +1,11 @@
 """Each remote system in its own idiom, behind one interface: `put`, `add_one`, `get`, and `add_one_and_get`.
 
-`put` returns once the data is on the server. `put_all` and `get_all` take lists, and `train` runs `step` on each of some
-host arrays. Keywords are those of a `Relay`, which then stands between client and server.
+`put` returns once the data is on the server. `put_all` and `get_all` take lists, and `train` runs `step` on each of
+some host arrays. Keywords are those of a `Relay`, which then stands between client and server.
 """
 
 import contextlib
+import multiprocessing
 import os
 import re
 import socket
@@ -77,19 +78,23 @@ def _serve_rpc(listener, tcp):
     _join_rpc(0, f"tcp://{host}:{port}", tcp).shutdown()
 
 
-def _relayed(address, stack, link):
-    """The server tells its client of further ports. Each gets a relay too, whose port has as many digits."""
+def _relay_rpc(address, link, pipe):
+    """In a process of its own, since PyTorch holds the GIL while it connects.
+
+    The server tells its client of further ports. Each gets a relay too, whose port has as many digits.
+    """
 
     @cache
     def relay_to(target):
-        return stack.enter_context(Relay(target, edit=edit, **link)).address
+        return Relay(target, edit=edit, **link).address
 
     def edit(data):
         if len(data) > 4096:
             return data
         return re.sub(rb"127\.0\.0\.1:\d{5}", lambda found: relay_to(found[0].decode()).encode(), data)
 
-    return relay_to(address)
+    pipe.send(relay_to(address))
+    pipe.recv()
 
 
 def _to_device(tensor, device):
@@ -126,10 +131,13 @@ def _first_row(reference):
 def torch_rpc(device, tcp, **link):
     import torch
 
-    place, relays = device if device.startswith("cuda") else "cpu", contextlib.ExitStack()
+    place = device if device.startswith("cuda") else "cpu"
     listener = socket.create_server(("127.0.0.1", 0))
     server, address = start(_serve_rpc, listener, tcp), f"127.0.0.1:{listener.getsockname()[1]}"
-    rpc = _join_rpc(1, f"tcp://{_relayed(address, relays, link) if link else address}", tcp)
+    pipe, other_end = multiprocessing.Pipe()
+    if link:
+        start(_relay_rpc, address, link, other_end)
+    rpc = _join_rpc(1, f"tcp://{pipe.recv() if link else address}", tcp)
 
     def put_all(arrays):
         references = [rpc.remote("server", _to_device, (torch.from_numpy(array), place)) for array in arrays]
@@ -162,7 +170,7 @@ def torch_rpc(device, tcp, **link):
     )
     rpc.shutdown()
     server.join()
-    relays.close()
+    pipe.send(None)
 
 
 @contextlib.contextmanager

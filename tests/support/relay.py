@@ -19,9 +19,9 @@ _BUFFER_SECONDS = 0.02
 class Relay:
     """`with Relay(server.address) as relay:` gives a `relay.address` to connect to in the server's place.
 
-    `delay` is the seconds that each byte takes one way, and `rate` the bytes a second that all connections share in each
-    direction. With `idle`, a connection is cut after so many seconds without traffic. `edit` changes what the server
-    sends. A fault holds for the connections that are open when it is called; `carried` counts bytes.
+    `delay` is the seconds that each byte takes one way, and `rate` the bytes a second that all connections share in
+    each direction. With `idle`, a connection is cut after so many seconds without traffic. `edit` changes what the
+    server sends. A fault holds for the connections that are open when it is called; `carried` counts bytes.
     """
 
     def __init__(self, target, *, delay=0.0, rate=None, idle=None, edit=bytes):
