@@ -77,10 +77,14 @@ def failure(function, *args):
     return in_thread(function, *args).exception(SOON)
 
 
+def upload(values):
+    return tt.asarray(values).sum().item()
+
+
 def test_an_upload_over_the_default_limit_fails_at_once_and_the_session_goes_on(behind, nginx, tmp_path):
     with nginx.passing(behind), tt.connect(nginx.address):
         x = tt.arange(2**20)
-        error = failure(tt.asarray, np.ones(2**20))
+        error = failure(upload, np.ones(2**20))
         assert isinstance(error, tt.errors.LimitExceeded)
         assert "413" in str(error) and "client_max_body_size" in str(error)
         np.testing.assert_array_equal(x.numpy(), np.arange(2**20))
@@ -108,7 +112,7 @@ def test_a_stream_or_an_upload_that_gets_further_each_time_goes_on(behind, nginx
         for count in range(1, 41):
             total += tt.asarray(np.ones(2**15)).mean()
             assert float(total) == count
-        assert "SessionService/Run" in nginx.log() and "TensorService/Upload" in nginx.log()
+        assert "SessionService/Run" in nginx.log() and "SessionService/Feed" in nginx.log()
 
 
 def test_a_backlog_over_the_limit_goes_on_if_each_batch_fits(behind, nginx):
@@ -144,8 +148,8 @@ def test_work_that_outlasts_the_proxys_time_out_goes_on(behind, nginx):
     [(400, "grpc_pass"), (404, "grpc_pass"), (429, "rate"), (444, "cut the call off"), (503, "cannot reach")],
 )
 def test_other_refusals_of_a_transfer_are_not_retried_for_a_lease(behind, nginx, status, advice):
-    with nginx.passing(behind, f"location ~ load$ {{ return {status}; }}"), tt.connect(nginx.address):
-        for error in failure(tt.asarray, np.ones(2**16)), failure(tt.ones(2**16).numpy):
+    with nginx.passing(behind, f"location ~ (load|Feed)$ {{ return {status}; }}"), tt.connect(nginx.address):
+        for error in failure(upload, np.ones(2**16)), failure(tt.ones(2**16).numpy):
             assert isinstance(error, tt.errors.Unavailable) and "a proxy" in str(error)
         assert advice in str(error)  # gRPC may drop the answer to an upload, but not to a download.
 

@@ -107,7 +107,7 @@ def test_a_client_that_outruns_the_server_is_held_back_but_can_cancel(server, cp
             issued.append(x + 1)
 
     flood = in_thread(issue)
-    eventually(lambda: cpu._link._numbered - cpu._link._answered == link._WINDOW and cpu._link.outbox._stalled)
+    eventually(lambda: cpu._link._is_too_far(cpu._link._numbered + 1, link._WINDOW) and cpu._link.outbox._stalled)
     assert len(issued) < bound
     cpu.cancel()
     flood.result(60)
@@ -139,9 +139,9 @@ def test_every_waiting_thread_raises_when_the_server_dies(monkeypatch):
         session = server.connect()
         small, large = tt.ones(1), tt.ones(2**20)
         start_endless_loop(server, session)
-        uploading = lambda: tt.asarray(np.ones(2**20), device=session.device())  # noqa: E731
+        uploading = lambda: tt.asarray(np.ones(2**24), device=session.device())  # noqa: E731
         waiters = [in_thread(wait) for wait in (small.numpy, large.numpy, uploading)]
-        eventually(lambda: len(session._link.outbox.requests) == 3)
+        eventually(lambda: len(session._link.outbox.requests) == 2 and session._link.outbox.pieces)
         server.stop(signal.SIGKILL)
         for waiter in waiters:
             assert isinstance(waiter.exception(30), tt.errors.Unavailable)

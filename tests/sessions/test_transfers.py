@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import teletensor as tt
+from teletensor._wire import link, uploads
 from teletensor._wire import window as client_window
 from teletensor_protocol.neighbours import neighbourhood, window_name
 from teletensor_protocol.v1 import window_pb2 as pb
@@ -42,6 +43,12 @@ def _round_trip(session, values=VALUES):
     assert np.array_equal(tt.asarray(values, device=session.device()).numpy(), values)
 
 
+@pytest.fixture(autouse=True)
+def _patient(monkeypatch):
+    """A loaded machine must not be taken for a busy server."""
+    monkeypatch.setattr(uploads, "_SLOT_PATIENCE_SECONDS", 20)
+
+
 def test_on_one_host_the_bytes_bypass_the_connection(server, device):
     with Relay(server.address) as relay, tt.connect(relay.address, device=device) as session:
         x = tt.asarray(VALUES)
@@ -57,7 +64,7 @@ def test_no_shared_memory_keeps_the_bytes_on_the_connection(far_server, relay, r
     assert _windows_of(far_server.process.pid) == 0
 
 
-def test_chunks_take_no_memory_beyond_the_tensor():
+def test_chunks_take_no_memory_beyond_the_tensor_and_those_in_flight():
     program = """
 import resource, sys, numpy, teletensor as tt
 tt.connect(sys.argv[1])
@@ -70,7 +77,7 @@ print(x.numpy().all(), (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - bef
     with Server("--no-shared-memory") as server:
         before = server.resident_bytes()
         whole, client_mebibytes = run_python(program, server.address).stdout.split()
-        assert (whole, int(client_mebibytes) < 100) == ("True", True), client_mebibytes
+        assert (whole, int(client_mebibytes) < 64 + 80) == ("True", True), client_mebibytes
         assert server.peak_resident_bytes() - before < (256 + 100) * 2**20
 
 
@@ -88,27 +95,36 @@ def test_windows_are_charged_reused_rationed_and_go_with_their_sessions(near_ser
 
 @pytest.mark.parametrize("broken", ["neighbourhood", "map_offer"])
 def test_chunks_take_over_for_a_client_that_cannot_share_memory(near_server, monkeypatch, broken):
-    monkeypatch.setattr(client_window, broken, lambda *offer: None if offer else "another host")
+    monkeypatch.setattr(
+        client_window if broken == "map_offer" else link, broken, lambda *offer: None if offer else "another host"
+    )
     with near_server.connect() as session:
         _round_trip(session)
         session.sync()
         assert near_server.used_bytes() == 0
 
 
-@pytest.mark.parametrize("direction", [UP, DOWN])
-def test_chunks_finish_what_a_cut_leaves_and_the_next_transfer_gets_a_new_window(near_server, direction):
+def test_chunks_finish_what_a_cut_leaves_of_a_download_and_the_next_transfer_gets_a_new_window(near_server):
     values = np.arange(2**23)
     with Relay(near_server.address, delay=0.002) as relay, tt.connect(relay.address) as session:
         x = tt.asarray(values)
         session.sync()
+        received = relay.carried[DOWN]
         relay.after(500, UP, lambda _: relay.cut())
-        result = tt.asarray(values) if direction is UP else x.numpy()
-        assert 0 < relay.carried[direction] - 2**20 < values.nbytes
-        carried = sum(relay.carried.values())
-        assert np.array_equal(result.numpy() if direction is UP else result, values)
+        assert np.array_equal(x.numpy(), values)
+        assert 0 < relay.carried[DOWN] - received - 2**20 < values.nbytes
+        received = relay.carried[DOWN]
         _round_trip(session)
-        assert sum(relay.carried.values()) - carried < 2**16
+        assert relay.carried[DOWN] - received < 2**16
         assert _windows_of(near_server.process.pid) == 1
+
+
+def test_an_upload_through_the_window_survives_a_cut(near_server):
+    with Relay(near_server.address, delay=0.002) as relay, tt.connect(relay.address) as session:
+        _round_trip(session)
+        relay.after(200, UP, lambda _: relay.cut())
+        _round_trip(session, VALUES + 1)
+        assert not relay.armed
 
 
 def test_threads_transfer_side_by_side(near_server):

@@ -55,30 +55,31 @@ def _is_stateful(x: Any) -> bool:
 def flatten(tree: Any) -> Flat:
     """A leaf's key is its path, with "/" between the parts. One that is there twice is stored once."""
     leaves: dict[str, Any] = {}
-    keys: dict[int, str] = {}
-
-    def node(x: Any, path: str) -> Any:
-        if isinstance(x, _PLAIN) and not isinstance(x, np.number):
-            return x
-        if _is_stateful(x):
-            return node(x.state_dict(), path)
-        prefix = path and f"{path}/"
-        if isinstance(x, Mapping) or _is_record(x):
-            items = x.items() if isinstance(x, Mapping) else trees.items(x).items()
-            return {"dict": [[_key(key), node(value, f"{prefix}{key}")] for key, value in items]}
-        if isinstance(x, list | tuple):
-            return {"list" if isinstance(x, list) else "tuple": [node(v, f"{prefix}{i}") for i, v in enumerate(x)]}
-        if id(x) not in keys:
-            key = path = ascii(path)[1:-1] if not path.isprintable() else path
-            while key in leaves or key in _RESERVED:
-                key = f"{path}~{len(leaves)}{'~' * (len(key) - len(path))}"
-            keys[id(x)], leaves[key] = key, x
-        return {"tensor": keys[id(x)]}
-
     try:
-        return Flat(leaves, json.dumps(node(tree, ""), separators=(",", ":")))
+        return Flat(leaves, json.dumps(_node(tree, "", leaves, {}), separators=(",", ":")))
     except RecursionError:
         raise InvalidArgument("the tree holds itself, or is nested too deeply") from None
+
+
+# Neither this nor `_build` is a closure, which would be a cycle that keeps the tensors until the next collection.
+def _node(x: Any, path: str, leaves: dict[str, Any], keys: dict[int, str]) -> Any:
+    if isinstance(x, _PLAIN) and not isinstance(x, np.number):
+        return x
+    if _is_stateful(x):
+        return _node(x.state_dict(), path, leaves, keys)
+    prefix = path and f"{path}/"
+    if isinstance(x, Mapping) or _is_record(x):
+        items = x.items() if isinstance(x, Mapping) else trees.items(x).items()
+        return {"dict": [[_key(key), _node(value, f"{prefix}{key}", leaves, keys)] for key, value in items]}
+    if isinstance(x, list | tuple):
+        nodes = [_node(value, f"{prefix}{number}", leaves, keys) for number, value in enumerate(x)]
+        return {"list" if isinstance(x, list) else "tuple": nodes}
+    if id(x) not in keys:
+        key = path if path.isprintable() else ascii(path)[1:-1]
+        while key in leaves or key in _RESERVED:
+            key += f"~{len(leaves)}"
+        keys[id(x)], leaves[key] = key, x
+    return {"tensor": keys[id(x)]}
 
 
 def _key(key: Any) -> Any:
@@ -88,21 +89,22 @@ def _key(key: Any) -> Any:
 
 
 def unflatten(leaves: Mapping[str, Any], structure: str) -> Any:
-    def build(node: Any) -> Any:
-        match node:
-            case {"tensor": key}:
-                return leaves[key]
-            case {"dict": list(items)}:
-                return {key: build(value) for key, value in items}
-            case {"list": list(items)}:
-                return list(map(build, items))
-            case {"tuple": list(items)}:
-                return tuple(map(build, items))
-            case dict() | list():
-                raise ValueError
-        return node
-
     try:
-        return build(json.loads(structure))
+        return _build(json.loads(structure), leaves)
     except (ValueError, TypeError, KeyError, RecursionError):
         raise InvalidArgument(f"the description of how the tensors are nested is damaged: {quote(structure)}") from None
+
+
+def _build(node: Any, leaves: Mapping[str, Any]) -> Any:
+    match node:
+        case {"tensor": key}:
+            return leaves[key]
+        case {"dict": list(items)}:
+            return {key: _build(value, leaves) for key, value in items}
+        case {"list": list(items)}:
+            return [_build(item, leaves) for item in items]
+        case {"tuple": list(items)}:
+            return tuple(_build(item, leaves) for item in items)
+        case dict() | list():
+            raise ValueError
+    return node

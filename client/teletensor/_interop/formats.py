@@ -132,8 +132,6 @@ def _check_names(suffix: str, kind: "_Format", sources: dict[str, Source]) -> No
     if kind.takes_name is None:
         raise InvalidType(f"a {suffix} file holds one tensor; for several use .npz or .safetensors")
     for name in sources:
-        if not isinstance(name, str):
-            raise InvalidType(f"a name is a string, not {quote(name)}")
         if name.encode(errors="replace").decode() != name or not kind.takes_name(name):
             raise InvalidArgument(f"a {suffix} file cannot hold the name {quote(name)}")
 

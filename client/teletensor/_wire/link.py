@@ -36,6 +36,7 @@ _WINDOW = 64
 _POLL_SECONDS = 0.25
 _GOODBYE_SECONDS = 120
 _PASSING = (errors.Unavailable, errors.Timeout, errors.Cancelled)
+_RUN = "/teletensor.v1.SessionService/Run"
 _RENEW = "/teletensor.v1.SessionService/Renew"
 
 next_id = itertools.count(1).__next__
@@ -299,6 +300,8 @@ class Link:
 
     def _stay_connected(self) -> None:
         pause, stuck = 0.0, False
+        # As the deserializer, `_receive` runs in the thread that has read the reply, which saves waking another.
+        run: Any = self.channel.stream_stream(_RUN, pb.RunRequest.SerializeToString, self._receive)
         while not self._stopped.wait(pause):
             pause = min(2 * pause + 0.01, 0.5)
             answered, refusal = self._answered, None
@@ -306,9 +309,8 @@ class Link:
                 with self.endpoint.translated():
                     if stuck:
                         self._try_size()
-                    for reply in self.stub.Run(self._batches(self._attempt, stuck)):
+                    for _ in run(self._batches(self._attempt, stuck)):
                         pause = 0.0
-                        self._receive(reply)
             except _PASSING as error:
                 refusal = Refusal.after(self._refusal, error)
             except Exception as error:
@@ -387,13 +389,17 @@ class Link:
         if batch.pieces:
             self._feed.add((piece.number, piece.chunk) for piece in batch.pieces if piece.chunk is not None)
 
-    def _receive(self, reply: pb.RunResponse) -> None:
+    def _receive(self, message: bytes) -> pb.RunResponse:
+        reply = pb.RunResponse.FromString(message)
         self._heard, self._refusal = time.monotonic(), None
-        if not reply.number:
-            return
+        if reply.number:
+            self.bytes_received += len(message)
+            self._settle(reply)
+        return reply
+
+    def _settle(self, reply: pb.RunResponse) -> None:
         if reply.HasField("failure") and not self._failures:
             self._failures.append(reply.failure)
-        self.bytes_received += reply.ByteSize()
         batch, outbox = self._unanswered.pop(reply.number), self.outbox
         self.pace.learn(batch.expenses, batch.items, reply.seconds)
         for piece in batch.pieces:
@@ -406,7 +412,7 @@ class Link:
         if request := outbox.requests.pop(batch.request, None):
             # There is no answer if the server abandoned the batch before its end.
             request.answer = reply.answers[0] if reply.answers else pb.Answer(failure=reply.failure)
-            request.failed_write = next(iter(self._failures.copy()), None)
+            request.failed_write = next(iter(self._failures.copy()), None) if self._failures else None
             request.set()
 
     def _renew(self) -> None:

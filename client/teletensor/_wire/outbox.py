@@ -122,8 +122,8 @@ class Outbox:
         return changed
 
     def wake(self) -> None:
-        with suppress(IndexError):
-            while self._stalled:
+        while self._stalled:
+            with suppress(IndexError):  # Another thread has taken the last.
                 self._stalled.popleft().set()
 
     def next_batch(self, unanswered: Sized) -> Batch:

@@ -132,6 +132,8 @@ class IdTable:
         A client declares a signature only once, so none can be refused for want of memory. Nor can a user free
         any, so they leave some room for the results of the ops that they were declared for.
         """
+        if not self._new and self._declared_bytes == self._reservation.size:
+            return
         self._shelve(before=math.inf)
         self._reservation.release(keep=self._declared_bytes)
         if owed := self._declared_bytes - self._reservation.size:
