@@ -10,7 +10,7 @@ from teletensor_protocol.errors import InvalidArgument, quote
 _warned: set[str] = set()
 
 
-def count(session: Session, name: str) -> None:
+def count(session: Session, name: str, *, warn: bool = True) -> None:
     """Call this before the download. It raises if `TELETENSOR_FALLBACK` says so."""
     policy = os.environ.get("TELETENSOR_FALLBACK") or "warn"
     if policy not in ("warn", "raise"):
@@ -18,7 +18,7 @@ def count(session: Session, name: str) -> None:
     if policy == "raise":
         raise InvalidArgument(f"{name} cannot run on the server, and TELETENSOR_FALLBACK=raise forbids a download")
     session._fallbacks[name] += 1
-    if name not in _warned:
+    if warn and name not in _warned:
         _warned.add(name)
         message = f"{name} cannot run on the server, so its operands are downloaded and it runs on this machine's CPU"
         warnings.warn(message, stacklevel=sites.stacklevel())

@@ -1,16 +1,22 @@
 """NumPy's protocols: what its functions and ufuncs do with a tensor."""
 
+import inspect
 import warnings
 from collections import UserList, deque
 from collections.abc import Callable, Collection
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from teletensor import _numpy
+from teletensor._core import fallbacks
 from teletensor._core.tensor import Tensor
-from teletensor._interop import numpy_functions
 from teletensor._interop.dlpack import download, refuse_sharing
+from teletensor._numpy import emath, fft, linalg, stride_tricks
+from teletensor._numpy.common import NeedsHost
 from teletensor._wire import sites
 from teletensor_protocol import dtypes
 from teletensor_protocol.codec import HostArray
@@ -19,6 +25,13 @@ from teletensor_protocol.limits import format_size
 _QUIET_DOWNLOAD_BYTES = 16 * 2**20
 _warned_of_download = False
 
+_NAMESPACES = {
+    "numpy": _numpy,
+    "numpy.fft": fft,
+    "numpy.lib.scimath": emath,
+    "numpy.lib.stride_tricks": stride_tricks,
+    "numpy.linalg": linalg,
+}
 _WRITE_TO_FIRST = {np.copyto, np.fill_diagonal, np.place, np.put, np.put_along_axis, np.putmask}
 
 
@@ -35,27 +48,44 @@ def export_array(self: Tensor, dtype: DTypeLike | None = None, copy: bool | None
     return np.asarray(download(self), dtype)
 
 
+@cache
+def namesake(theirs: Any) -> Any:
+    """Our function of the same name in the same module, or None. Other libraries' ufuncs have none."""
+    name = theirs.__name__
+    if isinstance(theirs, np.ufunc):
+        namespace = _numpy if theirs is getattr(np, name, None) else None
+    else:
+        namespace = _NAMESPACES.get(theirs.__module__)
+    return getattr(namespace, name) if name in getattr(namespace, "__all__", ()) else None
+
+
+@cache
+def _takes_like(ours: Callable[..., Any]) -> bool:
+    return "like" in inspect.signature(ours).parameters
+
+
 def call_ufunc(self: Tensor, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
-    ours = numpy_functions.UFUNCS.get(ufunc) if method == "__call__" else None
-    if ours is not None and all(map(_is_plain, inputs)):
-        if not kwargs:
-            return ours(*inputs)
-        if kwargs.keys() == {"out"} and isinstance(kwargs["out"][0], Tensor):
-            return ours(*inputs, out=kwargs["out"][0])
+    ours, operands = namesake(ufunc), inputs[::2] if method == "at" else inputs
+    targets = [*kwargs.get("out", ()), *inputs[: method == "at"]]
+    if ours is not None and all(map(_is_plain, operands)) and all(isinstance(x, Tensor | None) for x in targets):
+        with suppress(NeedsHost):
+            return getattr(ours, method)(*inputs, **kwargs)
+    name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
+    fallbacks.count(self.device.session, f"numpy.{name}" if ours else name, warn=False)
     return _on_host(getattr(ufunc, method), inputs, kwargs, writes_first=method == "at")
 
 
 def call_function(
     self: Tensor, function: Callable[..., Any], types: Collection[type], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
-    ours = numpy_functions.FUNCTIONS.get(function)
-    if ours is not None and set(types) <= {Tensor, np.ndarray}:
-        # NumPy's users, and NumPy itself, often spell out defaults that our functions have no keyword for.
-        given = {name: value for name, value in kwargs.items() if value is not None or name not in ("out", "dtype")}
-        fits = isinstance(given.get("out"), Tensor | None) and numpy_functions.accepts(ours, args, given)
-        if fits and (result := ours(*args, **given)) is not NotImplemented:
-            return result
-    return _on_host(function, args, kwargs, writes_first=function in _WRITE_TO_FIRST)
+    ours, writes_first = namesake(function), function in _WRITE_TO_FIRST
+    targets = [kwargs.get("out"), *args[:writes_first]]
+    if ours is not None and set(types) <= {Tensor, np.ndarray} and not any(type(x) is np.ndarray for x in targets):
+        with suppress(NeedsHost):
+            # NumPy takes `like` out of the call, and makes it the receiver.
+            return ours(*args, **kwargs, like=self) if _takes_like(ours) else ours(*args, **kwargs)
+    fallbacks.count(self.device.session, f"{function.__module__}.{function.__name__}", warn=False)
+    return _on_host(function, args, kwargs, writes_first=writes_first)
 
 
 def _is_plain(operand: object) -> bool:

@@ -1,0 +1,78 @@
+"""NumPy's functions, composed from the ops. With those ops that it does not wrap, this is the package's namespace."""
+
+# ruff: noqa: F403
+from teletensor import _ops
+from teletensor._numpy import (
+    calculus,
+    callbacks,
+    creation,
+    elementwise,
+    grids,
+    histograms,
+    inspection,
+    joining,
+    nan_functions,
+    padding,
+    polynomials,
+    products,
+    quantiles,
+    reductions,
+    selection,
+    sets,
+    shapes,
+    sorting,
+    statistics,
+    ufuncs,
+)
+
+from teletensor._ops import *  # isort: skip
+from teletensor._numpy.calculus import *
+from teletensor._numpy.callbacks import *
+from teletensor._numpy.creation import *
+from teletensor._numpy.elementwise import *
+from teletensor._numpy.grids import *
+from teletensor._numpy.histograms import *
+from teletensor._numpy.inspection import *
+from teletensor._numpy.joining import *
+from teletensor._numpy.nan_functions import *
+from teletensor._numpy.padding import *
+from teletensor._numpy.polynomials import *
+from teletensor._numpy.products import *
+from teletensor._numpy.quantiles import *
+from teletensor._numpy.reductions import *
+from teletensor._numpy.selection import *
+from teletensor._numpy.sets import *
+from teletensor._numpy.shapes import *
+from teletensor._numpy.sorting import *
+from teletensor._numpy.statistics import *
+from teletensor._numpy.ufuncs import *
+
+__all__ = sorted(
+    {
+        name
+        for module in (
+            _ops,
+            ufuncs,
+            elementwise,
+            reductions,
+            nan_functions,
+            quantiles,
+            statistics,
+            creation,
+            grids,
+            shapes,
+            joining,
+            padding,
+            selection,
+            inspection,
+            callbacks,
+            sorting,
+            sets,
+            histograms,
+            calculus,
+            polynomials,
+            products,
+        )
+        for name in module.__all__
+    }
+)

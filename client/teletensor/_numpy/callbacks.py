@@ -1,0 +1,3 @@
+"""Functions that call a Python function."""
+
+__all__: list[str] = []

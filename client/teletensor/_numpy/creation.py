@@ -1,0 +1,3 @@
+"""New tensors."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""`numpy.emath`."""
+
+__all__: list[str] = []

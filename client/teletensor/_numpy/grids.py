@@ -1,0 +1,3 @@
+"""Grids and sets of indexes."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Histograms."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Questions about tensors and dtypes."""
+
+__all__: list[str] = []

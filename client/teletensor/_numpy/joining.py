@@ -1,0 +1,3 @@
+"""Stacking, splitting, inserting and deleting."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""The functions that skip NaN."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Reductions and running totals."""
+
+__all__: list[str] = []

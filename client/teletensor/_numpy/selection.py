@@ -1,0 +1,3 @@
+"""Taking and putting."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Unique values and sets."""
+
+__all__: list[str] = []

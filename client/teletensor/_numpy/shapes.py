@@ -1,0 +1,3 @@
+"""Changes of shape and order."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Averages and covariances."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""`numpy.lib.stride_tricks`."""
+
+__all__: list[str] = []

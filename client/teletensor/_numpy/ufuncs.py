@@ -1,0 +1,3 @@
+"""The ufuncs as objects."""
+
+__all__: list[str] = []
