@@ -87,7 +87,9 @@ class Storage:
 class Handle:
     """The claim on one id. The server releases the id when the handle is collected."""
 
-    __slots__ = ("__weakref__", "_storage", "id", "kind")
+    __slots__ = ("__weakref__", "_storage", "id", "kind", "views")
+    views: dict[object, tuple[Handle | None, int]]
+    """Unset until `_ops/slices.py` keeps some."""
 
     def __init__(self, id: int, kind: Kind, storage: Storage | None = None) -> None:
         self.id = id

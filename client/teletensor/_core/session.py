@@ -99,6 +99,7 @@ class Session:
         link, marker = self._link, next_id()
         link.check()
         link.outbox.put(encode_command(pb.Command(id=marker, end_cancel=pb.Nothing())))
+        link.mishaps += 1
         request = pb.CancelRequest(session=link.session, marker=marker)
         link.retry(lambda: link.stub.Cancel(request, timeout=link.endpoint.silence))
 

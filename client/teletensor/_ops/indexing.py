@@ -9,6 +9,7 @@ import teletensor._ops as xp
 from teletensor._core.dispatch import apply
 from teletensor._core.host_data import host_array, is_torch
 from teletensor._core.tensor import Operand, Tensor
+from teletensor._ops import slices
 from teletensor._ops.gradients import Sparse, gradient
 from teletensor_protocol import dtypes
 from teletensor_protocol.codec import HostArray
@@ -19,8 +20,14 @@ from teletensor_protocol.ops import indexing as ops
 
 
 def getitem(self: Tensor, index: Any) -> Tensor:
-    text, operands = encode_index(self, index, first=1)
-    return apply(ops.GETITEM, self, *operands, index=text)
+    key = slices.key_of(index)
+    if key is not None and (view := slices.kept(self._handle, key)) is not None:
+        return view
+    text, operands = slices.encoded(encode_index, self, index, key, 1)
+    result = apply(ops.GETITEM, self, *operands, index=text)
+    if key is not None:
+        slices.keep(self._handle, key, result._handle)
+    return result
 
 
 def setitem(self: Tensor, index: Any, value: Operand) -> None:
@@ -29,7 +36,7 @@ def setitem(self: Tensor, index: Any, value: Operand) -> None:
 
 def write_at(op: Op, x: Tensor, index: Any, value: Operand) -> Tensor:
     """Apply one of the ops that take a tensor, a value and an index."""
-    text, operands = encode_index(x, index, first=2)
+    text, operands = slices.encoded(encode_index, x, index, slices.key_of(index), 2)
     if isinstance(value, list | tuple | np.ndarray) and op is not ops.INCR_SUBTENSOR:
         value = xp.asarray(value, x.dtype, device=x.device)
     return apply(op, x, value, *operands, index=text)

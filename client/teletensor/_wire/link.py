@@ -52,6 +52,8 @@ class Link:
         """With more than this in the queue a caller must `stall`. Negative once the session has ended."""
         self.ended: str | None = None
         self.pace = Pace()
+        self.mishaps = 0
+        """Counts the failures that the server has told of, and cancels."""
         self.round_trips = self.bytes_sent = self.bytes_received = self.bytes_delivered = 0
         self.waits: defaultdict[int, list[float]] | None = None
         """While the session is profiled: by site, the round trips and the seconds of waiting."""
@@ -400,6 +402,7 @@ class Link:
     def _settle(self, reply: pb.RunResponse) -> None:
         if reply.HasField("failure") and not self._failures:
             self._failures.append(reply.failure)
+        self.mishaps += reply.HasField("failure") or any(answer.HasField("failure") for answer in reply.answers)
         batch, outbox = self._unanswered.pop(reply.number), self.outbox
         self.pace.learn(batch.expenses, batch.items, reply.seconds)
         for piece in batch.pieces:

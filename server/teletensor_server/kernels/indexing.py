@@ -97,7 +97,10 @@ def _without_spare_axes(value: Array, ndim: int) -> Array:
 
 @kernel(ops.SETITEM, ops.SET_SUBTENSOR, scratch=0, widen=False)
 def setitem(xp: Namespace, x: Array, value: Array, *indices: Array, arrays: Shape, position: int, scope: Scope) -> None:
-    if arrays:
+    mask = indices[arrays[0]] if len(arrays) == 1 else None
+    if mask is not None and not value.ndim and xp.dtype_of(mask) == dtypes.BOOL and mask.shape == x.shape:
+        xp.fill_where(x, mask, value)
+    elif arrays:
         _scatter(xp, scope, xp.set_at, x, value, [indices[i] for i in arrays], position)
     else:
         xp.copyto(x, _without_spare_axes(value, x.ndim))

@@ -92,7 +92,7 @@ class Call:
             )
         elif self.takes_out and out and out[:2] == plan.results[0][:2] and is_viewable(out, engine):
             # An element-wise primitive cannot fail halfway, so it may write straight to `out`.
-            self._execute, self._writer = Call._in_place, partial(_into_last, self.function)
+            self._execute, self._writer = Call._in_place, partial(into_last, self.function)
             self._access = Access([*self.loaders, Value.read], self.writes, sources, pointwise=True)
         else:
             self._execute = Call._general if plan.results or plan.narrow or self.wants_scope else Call._in_place
@@ -245,7 +245,7 @@ def _interned(spec: Spec) -> Spec:
     return spec
 
 
-def _into_last(primitive: Callable[..., Array], *arrays: Array) -> None:
+def into_last(primitive: Callable[..., Array], *arrays: Array) -> None:
     primitive(*arrays[:-1], out=arrays[-1])
 
 

@@ -24,6 +24,10 @@ _MAX_UNREAD_CHECKS = 1024
 class Pending(Protocol):
     """Calls that have been put off."""
 
+    @property
+    def patience(self) -> float:
+        """The seconds for which they wait for the next batch, which may hold the rest of them."""
+
     def allows(self, call: Any, operands: Sequence[Any]) -> bool: ...
 
     def run(self) -> None: ...

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from teletensor_protocol.errors import Cancelled, InvalidArgument, LimitExceeded
 from teletensor_protocol.limits import MAX_PROGRAM_OPS
@@ -12,21 +12,13 @@ from teletensor_protocol.stream import COMPLEX, WORD
 from teletensor_protocol.v1 import session_pb2 as pb
 from teletensor_server.memory.accounts import Account, Reservation
 from teletensor_server.memory.values import Result, from_number
-from teletensor_server.runtime.declarations import Declared, Runnable
+from teletensor_server.runtime.declarations import Declared
 from teletensor_server.runtime.id_table import IdTable
 from teletensor_server.runtime.op_context import OpContext
+from teletensor_server.runtime.stretches import Step, Stretch, with_stretches
 
 _BYTES_PER_CODE_BYTE = 16
 """What the server's own objects take."""
-
-
-class _Step(NamedTuple):
-    runnable: Runnable
-    site: int
-    operands: list[int]
-    results: slice
-    frees: list[int]
-    """The registers that no later step reads."""
 
 
 class Program:
@@ -57,6 +49,7 @@ class Program:
         self.has_effects = any(step.runnable.has_effects for step in self._steps)
         self.depth = max((step.runnable.depth for step in self._steps), default=0)
         self._plan_frees()
+        self._parts = list(with_stretches(self._steps, self._registers))
         del self._specs, self._places
 
     def _allot(self, constant: object, spec: Spec | None) -> int:
@@ -78,8 +71,8 @@ class Program:
             raise InvalidArgument(f"a program passes {self._specs[place]!r} where {expected!r} is expected")
         return place
 
-    def _decode(self, code: bytes, table: IdTable) -> list[_Step]:
-        steps: list[_Step] = []
+    def _decode(self, code: bytes, table: IdTable) -> list[Step]:
+        steps: list[Step] = []
         kept: set[Declared] = set()
         at = 0
         while at < len(code):
@@ -93,7 +86,7 @@ class Program:
             at += declared.size
         return steps
 
-    def _step(self, declared: Declared, words: Sequence[Any]) -> _Step:
+    def _step(self, declared: Declared, words: Sequence[Any]) -> Step:
         runnable = declared.runnable
         if runnable.results is None or isinstance(runnable, Program):
             raise InvalidArgument("a program cannot call a program, nor anything whose shape depends on the data")
@@ -106,7 +99,7 @@ class Program:
         first = len(self._registers)
         for id, spec in zip(words[2:], runnable.results, strict=False):
             self._define(id, spec)
-        return _Step(runnable, words[1], operands, slice(first, len(self._registers)), [])
+        return Step(runnable, words[1], operands, slice(first, len(self._registers)), [])
 
     def _plan_frees(self) -> None:
         live = set(self._outputs)
@@ -132,8 +125,11 @@ class Program:
             except Exception as error:
                 registers[place] = context.spoil(error, site)
         read = registers.__getitem__
-        for runnable, place_of_op, inputs, results, frees in self._steps:
-            registers[results] = runnable.run(context, [*map(read, inputs)], place_of_op)
-            for place in frees:
-                registers[place] = None
+        for part in self._parts:
+            if type(part) is Stretch and part.run(context, registers):
+                continue
+            for runnable, place_of_op, inputs, results, frees in part.steps if isinstance(part, Stretch) else (part,):
+                registers[results] = runnable.run(context, [*map(read, inputs)], place_of_op)
+                for place in frees:
+                    registers[place] = None
         return list(map(read, self._outputs))

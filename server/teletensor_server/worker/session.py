@@ -24,9 +24,6 @@ from teletensor_server.worker.commands import Commands
 from teletensor_server.worker.interpreter import interpret
 from teletensor_server.worker.resources import Resources
 
-_CHAIN_WAIT_SECONDS = 0.01
-"""How long a chain of fused ops waits for the next batch, which may hold the rest of it."""
-
 
 class WorkerSession:
     """Any thread may call any method, and only `run` waits for a running batch."""
@@ -71,7 +68,9 @@ class WorkerSession:
         self._context.mark()
         if batch.paced:
             self._context.keep_pace()
-        self._idle = None if self._context.chain is None else threading.Timer(_CHAIN_WAIT_SECONDS, self._settle)
+        self._idle = (
+            None if self._context.chain is None else threading.Timer(self._context.chain.patience, self._settle)
+        )
         if self._idle is not None:
             self._idle.start()
         if len(table.values) > 2 * self._max_handles:

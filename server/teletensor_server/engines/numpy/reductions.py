@@ -16,6 +16,8 @@ from teletensor_server.engines.summation import DOUBLE, RUN, runs
 
 __all__ = ["argmax", "argmin", "max", "mean", "min", "prod", "sum"]
 
+_SHORT_ROW = 64
+
 
 def _axes(x: Array, axis: Any) -> Shape:
     return reduced_axes((axis,) if isinstance(axis, int) else axis, x.ndim)
@@ -58,6 +60,12 @@ def _double_totals(x: Spec, axis: Shape, dtype: DType) -> int:
 
 @allocates(_double_totals)
 def sum(x: Array, axis: Any = None, dtype: Any = None, keepdims: Any = False) -> Array:
+    if x.size > RUN and x.ndim > 1 and x.shape[-1] <= _SHORT_ROW and x.dtype.char in "fd" and dtype in (None, x.dtype):
+        axes = _axes(x, axis)
+        if len(axes) == 1 and x.shape[axes[0]] <= RUN and x.flags.c_contiguous:
+            # `reduce` starts its inner loop anew for each short row, which takes several times longer than the sum.
+            total = np.einsum(x, range(x.ndim), [kept for kept in range(x.ndim) if kept not in axes])
+            return np.expand_dims(total, axes) if keepdims else total
     return _reduce(np.add, x, axis, dtype, keepdims)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from teletensor_protocol.dtypes import DType
 from teletensor_server.engines.base import Array
 
-__all__ = ["add_at", "astype", "copy", "copyto", "dtype_of", "set_at"]
+__all__ = ["add_at", "astype", "copy", "copyto", "dtype_of", "fill_where", "set_at"]
 
 _BLOCK = 2**14
 
@@ -31,6 +31,11 @@ def copy(x: Array) -> Array:
 def copyto(destination: Array, source: Array) -> None:
     """Broadcasts, and converts between any dtypes."""
     destination[...] = source
+
+
+def fill_where(x: Array, mask: Array, value: Array) -> None:
+    """`x[mask] = value` for a mask of the same shape and a 0-d value."""
+    x[mask] = value
 
 
 def set_at(x: Array, indices: tuple[Array, ...], values: Array) -> None:

@@ -11,7 +11,7 @@ from teletensor_server.engines.scratch import allocates
 from teletensor_server.engines.summation import DOUBLE, LONG_RUN
 from teletensor_server.engines.torch.reading import may_hold
 
-__all__ = ["add_at", "astype", "copy", "copyto", "dtype_of", "is_long_sum", "set_at"]
+__all__ = ["add_at", "astype", "copy", "copyto", "dtype_of", "fill_where", "is_long_sum", "set_at"]
 
 # PyTorch stores the wider unsigned dtypes, but has almost no kernels for them.
 NATIVE = {dtype: getattr(torch, dtype.name) for dtype in dtypes.ALL if dtype not in dtypes.UNSIGNED[1:]}
@@ -52,6 +52,10 @@ def copyto(destination: Array, source: Array) -> None:
 
 
 @allocates(lambda count: 56 * count)
+def fill_where(x: Array, mask: Array, value: Array) -> None:
+    torch.where(mask, value, x, out=x)  # `masked_fill_` would wait for a GPU to read the value.
+
+
 def set_at(x: Array, indices: tuple[Array, ...], values: Array) -> None:
     # PyTorch leaves open which of the repeated indices wins, so all of them get the last one's value.
     indices = torch.broadcast_tensors(*indices)

@@ -1,5 +1,6 @@
 """Decides which calls can wait for each other, and makes them run when something needs their results."""
 
+import math
 import time
 import weakref
 from collections import defaultdict, deque
@@ -20,6 +21,10 @@ from teletensor_server.runtime.op_context import OpContext
 _MIN_ELEMENTS = 2**17
 """Smaller tensors fit the cache anyway."""
 _MAX_NODES = 64
+_MAX_UNBUILT = 2**33
+_ELEMENT_SECONDS = 2e-9
+_LEAST_PATIENCE, _MOST_PATIENCE = 0.01, 1.0
+"""The larger a result, the longer it pays to wait for the news that it need not be built."""
 _NOTHING = Spec.new((0,), dtypes.BOOL)
 
 
@@ -91,8 +96,13 @@ class Chain:
                 views = {(y.offset, y.spec) for y in inputs if y.storage is x.storage}
                 if len(views.union(self._views.get(x.storage, ()))) > 1:
                     return False
-        # A result that could never be built fails as it would without fusion, and not only if it is kept.
-        return call.out is not None or call.plan.results[0].nbytes + HANDLE_BYTES <= self._account.room
+        # A sweep cannot be stopped, so past some size a result must fit in memory even if it is never built.
+        (result,) = call.plan.results
+        return call.out is not None or result.size <= _MAX_UNBUILT or result.nbytes + HANDLE_BYTES <= self._account.room
+
+    @property
+    def patience(self) -> float:
+        return min(max(math.prod(self._shape or ()) * _ELEMENT_SECONDS, _LEAST_PATIENCE), _MOST_PATIENCE)
 
     def add(self, call: Call, operands: list[Any], site: int) -> Sequence[Value]:
         for load, spec, x in zip(call.loaders, call.specs, operands, strict=False):
