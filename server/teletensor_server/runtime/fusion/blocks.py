@@ -12,6 +12,8 @@ from teletensor_protocol.spec import Shape
 BLOCK = 2**16
 """Elements. Smaller blocks spend their time in Python, and larger ones fall out of the cache."""
 STRIPS = 32
+_BUFFER = 1024
+"""NumPy copies strided rows into a buffer if several fit there, which for long ones doubles an op's time."""
 
 
 class Blocks:
@@ -57,6 +59,7 @@ def share(work: Callable[[Iterator[int]], None], count: int, threads: int) -> No
 
     def run() -> None:
         with np.errstate(all="ignore"):
+            np.setbufsize(_BUFFER)  # It lasts as long as the `errstate`.
             job[0](numbers)
 
     others = [_pool(threads - 1).submit(run) for _ in range(min(threads, count) - 1)]

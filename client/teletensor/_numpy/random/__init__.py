@@ -1,0 +1,1 @@
+"""`numpy.random`, drawn on the server."""
