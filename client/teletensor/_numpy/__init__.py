@@ -3,19 +3,24 @@
 # ruff: noqa: F403
 from teletensor import _ops
 from teletensor._numpy import (
+    bits,
     calculus,
     callbacks,
+    convolving,
     creation,
     elementwise,
     grids,
     histograms,
+    host_io,
     inspection,
     joining,
+    matrices,
     nan_functions,
     padding,
     polynomials,
     products,
     quantiles,
+    ranges,
     reductions,
     selection,
     sets,
@@ -26,19 +31,24 @@ from teletensor._numpy import (
 )
 
 from teletensor._ops import *  # isort: skip
+from teletensor._numpy.bits import *
 from teletensor._numpy.calculus import *
 from teletensor._numpy.callbacks import *
+from teletensor._numpy.convolving import *
 from teletensor._numpy.creation import *
 from teletensor._numpy.elementwise import *
 from teletensor._numpy.grids import *
 from teletensor._numpy.histograms import *
+from teletensor._numpy.host_io import *
 from teletensor._numpy.inspection import *
 from teletensor._numpy.joining import *
+from teletensor._numpy.matrices import *
 from teletensor._numpy.nan_functions import *
 from teletensor._numpy.padding import *
 from teletensor._numpy.polynomials import *
 from teletensor._numpy.products import *
 from teletensor._numpy.quantiles import *
+from teletensor._numpy.ranges import *
 from teletensor._numpy.reductions import *
 from teletensor._numpy.selection import *
 from teletensor._numpy.sets import *
@@ -59,6 +69,10 @@ __all__ = sorted(
             quantiles,
             statistics,
             creation,
+            ranges,
+            matrices,
+            host_io,
+            bits,
             grids,
             shapes,
             joining,
@@ -70,6 +84,7 @@ __all__ = sorted(
             sets,
             histograms,
             calculus,
+            convolving,
             polynomials,
             products,
         )
