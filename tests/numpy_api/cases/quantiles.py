@@ -1,0 +1,34 @@
+import numpy as np
+
+from tests.numpy_api.drawing import call, case
+
+METHODS = """inverted_cdf averaged_inverted_cdf closest_observation interpolated_inverted_cdf hazen weibull linear
+    median_unbiased normal_unbiased lower higher midpoint nearest"""
+NAMES = ("quantile", "percentile", "nanquantile", "nanpercentile")
+
+
+def shares(draw):
+    whole = 100 if "percentile" in draw.name else 1
+    some = draw.chance.integers(0, 9, draw.pick((), (3,), (2, 2))) / 8 * whole
+    return draw.pick(0.3 * whole, whole, np.asarray(some), some.tolist())
+
+
+@case("median", "nanmedian")
+def _(draw):
+    x = draw.array(kinds="iuf")
+    return call(x, draw.axes(x), **draw.some(keepdims=True))
+
+
+@case(*NAMES)
+def _(draw):
+    x = draw.array(kinds="iuf", ndim=(1, 3))
+    axis = draw.pick(None, draw.axis(x), tuple(range(x.ndim))[-2:])
+    return call(x, shares(draw), axis, method=draw.pick(*METHODS.split()), **draw.some(keepdims=True))
+
+
+@case(*NAMES)
+def _(draw):
+    x = draw.array(kinds="iuf", ndim=(1, 3))
+    axis = draw.pick(None, draw.axis(x))
+    shape = x.shape if axis is None or "nan" in draw.name or draw.flag() else x.shape[axis]
+    return call(x, shares(draw), axis, method="inverted_cdf", weights=draw.chance.integers(1, 4, shape))
