@@ -5,6 +5,7 @@ import struct
 from contextlib import suppress
 from functools import partial
 
+import grpc
 import numpy as np
 import pytest
 
@@ -13,7 +14,7 @@ import teletensor.torch
 from teletensor._wire.outbox import Request
 from teletensor_protocol import codec, stream
 from teletensor_protocol.v1 import service_pb2 as pb
-from teletensor_protocol.v1.session_pb2 import CancelRequest, Command, Nothing
+from teletensor_protocol.v1.session_pb2 import CancelRequest, Command, ForfeitRequest, Nothing
 from tests.cases import TABLE
 from tests.support.layers import LAYERS
 from tests.support.servers import in_thread
@@ -169,6 +170,10 @@ def _plain_work(session):
     tt.asarray(tt.ones(2**16).numpy())
     tt.sum(session.publish("x", y), axis=0).numpy()
     session.lookup("x").to_device(session.devices()[-1]).numpy()
+    layer = tt.nn.Module()
+    layer.w = x
+    session.publish("x", {"a": [layer, y]})
+    tt.fetch([session.lookup("x"), session.lookup("x/a/1")])
     session.delete("x")
     session.cancel()
     session.stats()
@@ -264,6 +269,8 @@ def _failures(server, batches, patience):
             replies = running.result(0.5)
         except TimeoutError:  # A loop may be endless by right, but must then stop when it is told to.
             raw.stub.Cancel(CancelRequest(session=raw.id, marker=2**61))
+            with suppress(grpc.RpcError):  # Or it waits for a chunk.
+                raw.stub.Forfeit(ForfeitRequest(session=raw.id, last=2**64 - 1, failure={"reason": "CANCELLED"}))
             replies = running.result()
         (answer,) = raw.run(command(id=2**61, end_cancel=Nothing()), put(2**60, True), read(2**60)).answers
         assert answer.data == b"\x01" or answer.failure.reason == "OUT_OF_MEMORY"
@@ -273,8 +280,6 @@ def _failures(server, batches, patience):
 
 def _fuzz_batches(fuzzer, work, is_target):
     recordings = [_record(fuzzer.server, device, work) for device in fuzzer.devices]
-    # Nothing fills the uploads here, so they are left unfinished.
-    recordings = [[code for code in codes if _action(code) != "end_upload"] for codes in recordings]
     for instructions in recordings:
         assert _failures(fuzzer.server, _batches(instructions, instructions), fuzzer.patience) == []
     for _, chance in fuzzer.rounds(work.__name__, quick=150, share=0.15):

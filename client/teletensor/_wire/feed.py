@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 import grpc
 
 from teletensor_protocol import errors
-from teletensor_protocol.v1.session_pb2 import Failure, FeedHeader, FeedRequest
+from teletensor_protocol.v1.session_pb2 import Failure, FeedHeader, FeedRequest, ForfeitRequest
+from teletensor_protocol.v1.session_pb2_grpc import SessionServiceStub
 
 _FEED = "/teletensor.v1.SessionService/Feed"
 _IDLE_SECONDS = 2
@@ -24,6 +25,7 @@ class Feed:
 
     def __init__(self, channel: grpc.Channel, session: str, persist: Persist) -> None:
         self._call: Any = channel.stream_unary(_FEED)
+        self._stub = SessionServiceStub(channel)
         self._session = session
         self._persist = persist
         self._changed = threading.Condition()
@@ -87,14 +89,14 @@ class Feed:
             if chunk is not None:
                 yield chunk
 
-    def _header(self, number: int, failure: Failure | None = None) -> bytes:
-        return FeedRequest(header=FeedHeader(session=self._session, next=number, failure=failure)).SerializeToString()
+    def _header(self, number: int) -> bytes:
+        return FeedRequest(header=FeedHeader(session=self._session, next=number)).SerializeToString()
 
     def _forfeit(self, error: errors.Error) -> None:
         """If a small call gets through where chunks do not, their uploads fail, and the session can go on."""
-        last = self._added
+        last, failure = self._added, Failure(reason=error.reason, message=str(error))
         with suppress(grpc.RpcError, ValueError):
-            self._call(iter([self._header(last + 1, Failure(reason=error.reason, message=str(error)))]))
+            self._stub.Forfeit(ForfeitRequest(session=self._session, last=last, failure=failure))
             self.drop(last)
             return
         time.sleep(0.1)

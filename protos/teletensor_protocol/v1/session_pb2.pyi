@@ -64,16 +64,28 @@ class FeedRequest(_message.Message):
     def __init__(self, header: _Optional[_Union[FeedHeader, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
 
 class FeedHeader(_message.Message):
-    __slots__ = ("session", "next", "failure")
+    __slots__ = ("session", "next")
     SESSION_FIELD_NUMBER: _ClassVar[int]
     NEXT_FIELD_NUMBER: _ClassVar[int]
-    FAILURE_FIELD_NUMBER: _ClassVar[int]
     session: str
     next: int
-    failure: Failure
-    def __init__(self, session: _Optional[str] = ..., next: _Optional[int] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ...) -> None: ...
+    def __init__(self, session: _Optional[str] = ..., next: _Optional[int] = ...) -> None: ...
 
 class FeedResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ForfeitRequest(_message.Message):
+    __slots__ = ("session", "last", "failure")
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    LAST_FIELD_NUMBER: _ClassVar[int]
+    FAILURE_FIELD_NUMBER: _ClassVar[int]
+    session: str
+    last: int
+    failure: Failure
+    def __init__(self, session: _Optional[str] = ..., last: _Optional[int] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ...) -> None: ...
+
+class ForfeitResponse(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 

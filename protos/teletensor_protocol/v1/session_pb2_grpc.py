@@ -51,6 +51,11 @@ class SessionServiceStub(object):
                 request_serializer=teletensor__protocol_dot_v1_dot_session__pb2.FeedRequest.SerializeToString,
                 response_deserializer=teletensor__protocol_dot_v1_dot_session__pb2.FeedResponse.FromString,
                 _registered_method=True)
+        self.Forfeit = channel.unary_unary(
+                '/teletensor.v1.SessionService/Forfeit',
+                request_serializer=teletensor__protocol_dot_v1_dot_session__pb2.ForfeitRequest.SerializeToString,
+                response_deserializer=teletensor__protocol_dot_v1_dot_session__pb2.ForfeitResponse.FromString,
+                _registered_method=True)
         self.Pin = channel.unary_unary(
                 '/teletensor.v1.SessionService/Pin',
                 request_serializer=teletensor__protocol_dot_v1_dot_session__pb2.PinRequest.SerializeToString,
@@ -96,6 +101,14 @@ class SessionServiceServicer(object):
     def Feed(self, request_iterator, context):
         """Brings the chunks that `fill` commands take, while earlier batches run. A chunk that has come
         before is dropped. The server reads only so far ahead.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Forfeit(self, request, context):
+        """Fails the uploads whose chunks cannot be sent, so that the session can go on. UNAVAILABLE unless a
+        `fill` is waiting. Safe to retry.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -148,6 +161,11 @@ def add_SessionServiceServicer_to_server(servicer, server):
                     servicer.Feed,
                     request_deserializer=teletensor__protocol_dot_v1_dot_session__pb2.FeedRequest.FromString,
                     response_serializer=teletensor__protocol_dot_v1_dot_session__pb2.FeedResponse.SerializeToString,
+            ),
+            'Forfeit': grpc.unary_unary_rpc_method_handler(
+                    servicer.Forfeit,
+                    request_deserializer=teletensor__protocol_dot_v1_dot_session__pb2.ForfeitRequest.FromString,
+                    response_serializer=teletensor__protocol_dot_v1_dot_session__pb2.ForfeitResponse.SerializeToString,
             ),
             'Pin': grpc.unary_unary_rpc_method_handler(
                     servicer.Pin,
@@ -253,6 +271,33 @@ class SessionService(object):
             '/teletensor.v1.SessionService/Feed',
             teletensor__protocol_dot_v1_dot_session__pb2.FeedRequest.SerializeToString,
             teletensor__protocol_dot_v1_dot_session__pb2.FeedResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Forfeit(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/teletensor.v1.SessionService/Forfeit',
+            teletensor__protocol_dot_v1_dot_session__pb2.ForfeitRequest.SerializeToString,
+            teletensor__protocol_dot_v1_dot_session__pb2.ForfeitResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -45,15 +45,17 @@ class SessionService:
     def Feed(self, messages: Iterator[bytes], caller: Caller) -> pb.FeedResponse:
         header = parse(pb.FeedRequest, next(messages, b"")).header
         inbox, number = self._sessions.find(header.session, caller.user).worker.inbox, header.next
-        inbox.skip_to(header)
         for message in messages:
             if message.startswith(chunks.HEADER_TAG):
-                inbox.skip_to(header := parse(pb.FeedRequest, message).header)
-                number = header.next
+                number = parse(pb.FeedRequest, message).header.next
             else:
                 inbox.put(number, chunks.unframe(message), caller.rpc.is_active)
                 number += 1
         return pb.FeedResponse()
+
+    def Forfeit(self, request: pb.ForfeitRequest, caller: Caller) -> pb.ForfeitResponse:
+        self._sessions.find(request.session, caller.user).worker.inbox.forfeit(request.last, request.failure)
+        return pb.ForfeitResponse()
 
     def Pin(self, request: pb.PinRequest, caller: Caller) -> pb.PinResponse:
         return pb.PinResponse(found=self._sessions.find(request.session, caller.user).worker.pin(request))

@@ -4,8 +4,8 @@ import threading
 from collections.abc import Callable
 
 from teletensor_protocol.chunks import CHUNK_BYTES
-from teletensor_protocol.errors import Cancelled, Error, LimitExceeded, Unavailable, from_reason
-from teletensor_protocol.v1.session_pb2 import FeedHeader
+from teletensor_protocol.errors import Cancelled, LimitExceeded, Unavailable, from_reason
+from teletensor_protocol.v1.session_pb2 import Failure
 
 _READ_AHEAD_BYTES = 64 * 2**20
 _POLL_SECONDS = 0.05
@@ -26,13 +26,11 @@ class Inbox:
         self._why_not: tuple[str, str] = (Cancelled.reason, "the upload has been given up")
         self._is_awaited = self._closed = False
 
-    def skip_to(self, header: FeedHeader) -> None:
+    def forfeit(self, last: int, failure: Failure) -> None:
         with self._changed:
-            if header.HasField("failure"):
-                if not self._is_awaited:
-                    raise Unavailable("no upload is held up yet")
-                self._why_not = header.failure.reason, header.failure.message
-            self._last = max(self._last, header.next - 1)
+            if not self._is_awaited:
+                raise Unavailable("no upload is held up yet")
+            self._why_not, self._last = (failure.reason, failure.message), max(self._last, last)
             self._changed.notify_all()
 
     def put(self, number: int, chunk: memoryview, is_wanted: Callable[[], bool]) -> None:
@@ -58,8 +56,7 @@ class Inbox:
             chunk = self._chunks.get(number)
             self._drop(number)
         if chunk is None:
-            error: Error = from_reason(*self._why_not)
-            raise error
+            raise from_reason(*self._why_not)
         return chunk
 
     def discard(self, number: int) -> None:

@@ -1,9 +1,11 @@
 """The commands that move values between a session and its client. Each method is named for its action."""
 
+from collections.abc import Sequence
 from contextlib import closing
 
 from teletensor_protocol import codec, dtypes, stream
 from teletensor_protocol.errors import InvalidArgument, LimitExceeded
+from teletensor_protocol.limits import MAX_TREE_TENSORS
 from teletensor_protocol.spec import Spec
 from teletensor_protocol.v1.session_pb2 import Answer, Fill, Nothing, Put, Recall
 from teletensor_protocol.v1.tensor_pb2 import IntList
@@ -77,15 +79,20 @@ class TransferCommands:
     def read(self, id: int, _: Nothing) -> Answer:
         value = self._table.value(id)
         if value.spec.nbytes > stream.INLINE_BYTES or value.storage.origin is not None:
-            return self.fetch(0, IntList(values=[id]))
+            return self._fetch(0, [id])
         with value.storage.reading():
             return Answer(data=value.to_host().tobytes())
 
     def begin_download(self, id: int, source: int) -> None:
-        self.fetch(id, IntList(values=[source]))
+        self._fetch(id, [source])
 
     def fetch(self, id: int, sources: IntList) -> Answer:
-        tensors = list(map(self._table.value, sources.values))
+        return self._fetch(id, sources.values)
+
+    def _fetch(self, id: int, sources: Sequence[int]) -> Answer:
+        if len(sources) > MAX_TREE_TENSORS:
+            raise LimitExceeded(f"{len(sources):,} tensors are more than the limit of {MAX_TREE_TENSORS:,}")
+        tensors = list(map(self._table.value, sources))
         joined = Joined([lazy.snapshot(x, self._context.accounts[x.storage.engine]) for x in tensors])
         if id:
             self._table.add_transfer(id, joined)
