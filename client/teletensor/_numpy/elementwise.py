@@ -53,12 +53,12 @@ def angle(z: Operand, deg: bool = False) -> Tensor:
 
 def iscomplex(x: Operand) -> Tensor:
     """Whether each element has an imaginary part other than zero."""
-    return xp.imag(x) != 0
+    return xp.not_equal(xp.imag(x), 0)
 
 
 def isreal(x: Operand) -> Tensor:
     """Whether the imaginary part of each element is zero."""
-    return xp.imag(x) == 0
+    return xp.equal(xp.imag(x), 0)
 
 
 def real_if_close(a: Operand, tol: float = 100) -> Tensor:

@@ -105,7 +105,8 @@ class Fold(NamedTuple):
         elif self.name == "subtract":
             totals = xp.cumulative_sum(xp.concat([rows[:1], -rows[1:]]), 0, dtype=x.dtype)
         else:
-            totals = xp.stack(list(itertools.accumulate(self._steps(rows), self.combine)))
+            running = list(itertools.accumulate(self._steps(rows), self.combine))
+            totals = xp.stack(running)
         return xp.copy(xp.moveaxis(totals, 0, axis))
 
     def _scan(self, rows: Tensor) -> Tensor:

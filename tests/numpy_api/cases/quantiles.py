@@ -22,7 +22,7 @@ def _(draw):
 @case(*NAMES)
 def _(draw):
     x = draw.array(kinds="iuf", ndim=(1, 3))
-    axis = draw.pick(None, draw.axis(x), tuple(range(x.ndim))[-2:])
+    axis = draw.pick(None, draw.axis(x), tuple(range(x.ndim))[-2:] if x.size else None)  # Else NumPy fails.
     return call(x, shares(draw), axis, method=draw.pick(*METHODS.split()), **draw.some(keepdims=True))
 
 

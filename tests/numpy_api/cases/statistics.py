@@ -6,7 +6,7 @@ from tests.numpy_api.drawing import call, case
 @case("average")
 def _(draw):
     x = draw.array(ndim=(1, 3))
-    axis = draw.axes(x)
+    axis = draw.axes(x) if x.size else None  # NumPy divides by the size of the result.
     shape = x.shape if axis is None or draw.flag() else tuple(np.take(x.shape, np.array(axis, int).ravel()))
     weights = np.asarray(draw.chance.integers(0, 5, shape))
     return call(x, axis, **draw.some(weights=weights, returned=bool(x.size), keepdims=True))

@@ -48,12 +48,16 @@ def _(draw):
 def _(draw):
     x = draw.array(kinds=kinds_of(draw))
     y = draw.array(x.shape[draw.integer(0, 1) :], "i" if draw.name == "ldexp" else kinds_of(draw))
+    if {x.dtype.char, y.dtype.char} == {"b", "B"}:  # Their floats are float32 here, and float16 in NumPy.
+        y = y.astype(np.int16)
     return with_options(draw, x, draw.pick(y, y, 3))
 
 
 @case(*(f"{name}.reduce" for name in [*FOLDED.split(), "gcd", "lcm"]))
 def _(draw):
     x = draw.array(kinds=kinds_of(draw), ndim=(1, 3))
+    if draw.name == "lcm.reduce":  # After an overflow the result depends on the order.
+        x = x.astype(np.int64)
     options = draw.pick({}, {"initial": 2}, {"initial": 3, "where": draw.mask(x.shape[1:])})
     return call(x, draw.pick(draw.axis(x), draw.axes(x)), **draw.some(keepdims=True), **options)
 
