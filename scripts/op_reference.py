@@ -46,12 +46,16 @@ def namespaces(module: ModuleType = tt, title: str = "tt") -> Iterator[tuple[str
             yield from namespaces(member, f"{title}.{name}")
 
 
+def is_function(thing: object) -> bool:
+    return inspect.isfunction(thing) or inspect.ismethod(thing) or isinstance(thing, tt.ufunc)
+
+
 def functions(module: ModuleType) -> dict[str, Callable[..., Any]]:
     """A namespace's own public functions."""
     return {
         name: member
         for name, member in sorted(vars(module).items())
-        if inspect.isfunction(member) and not name.startswith("_") and member.__module__.startswith("teletensor")
+        if is_function(member) and not name.startswith("_") and member.__module__.startswith("teletensor")
     }
 
 
@@ -61,6 +65,8 @@ class _Shown(str):
 
 def _default(value: object) -> _Shown:
     """A dtype or a function goes by its name."""
+    if type(value) is object:
+        return _Shown("...")
     return _Shown(value.name if isinstance(value, np.dtype) else getattr(value, "__name__", repr(value)))
 
 

@@ -6,11 +6,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 import torch
 import typer
 
 import teletensor as tt
-from scripts.op_reference import call_text, interface
+from scripts.op_reference import call_text, interface, is_function
 from teletensor import _cli
 from teletensor_protocol.op import TABLE
 from teletensor_protocol.v1 import admin_pb2, service_pb2, session_pb2, tensor_pb2, window_pb2
@@ -21,7 +22,12 @@ _STUBS = (admin_pb2, service_pb2, session_pb2, tensor_pb2, window_pb2)
 
 
 def _python(title: str, thing: Any) -> Iterator[str]:
-    if isinstance(thing, ModuleType):
+    home = getattr(thing, "__name__" if isinstance(thing, ModuleType) else "__module__", "")
+    if thing is tt.ndarray and title != "tt.Tensor":
+        yield f"{title} is Tensor"
+    elif str(home).startswith("numpy") and not isinstance(thing, np.dtype):
+        yield title  # Its details are those of whichever NumPy is installed.
+    elif isinstance(thing, ModuleType):
         for name in vars(thing):
             if not name.startswith("_") or name in thing.__all__:
                 yield from _python(f"{title}.{name}", getattr(thing, name))
@@ -43,7 +49,7 @@ def _python(title: str, thing: Any) -> Iterator[str]:
             if not name.startswith("_") or made_by_users or special:
                 yield from _python(f"{title}.{name}", member)
     else:
-        yield call_text(title, thing).strip("`") if inspect.isfunction(thing) else title
+        yield call_text(title, thing).strip("`") if is_function(thing) else title
 
 
 def _command(title: str, command: Any) -> Iterator[str]:

@@ -12,6 +12,7 @@ from teletensor._core.handle import Device
 from teletensor._core.reading import fetch, fetch_async
 from teletensor._core.session import Session, Stats, connect
 from teletensor._core.tensor import API_VERSIONS as _API_VERSIONS, Tensor
+from teletensor._interop import einops_backend as _einops_backend  # noqa: F401
 from teletensor._interop.dlpack import from_dlpack
 from teletensor._interop.files import from_proto, load, save
 from teletensor._nn.variables import get_variable, regularization_loss, trainable_variables
@@ -34,7 +35,8 @@ __all__ = [
 __all__ += _numpy.__all__
 
 _pickles.name_publicly(
-    _sys.modules[__name__], nn, optim, distributed, random, linalg, fft, special, indexing, blas, elem, emath, lib.stride_tricks
+    _sys.modules[__name__], nn, optim, distributed, random, linalg, fft, special, indexing, blas, elem, emath,
+    lib.stride_tricks,
 )
 if not _typing.TYPE_CHECKING:  # A checker would take any misspelt name for one of these.
     __getattr__ = _pickles.unlisted

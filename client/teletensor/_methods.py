@@ -1,20 +1,24 @@
 """The operators of `Tensor`, and the methods that it only declares. Importing this module attaches them."""
 
+import operator
 import sys
 from collections.abc import Callable
 from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 import teletensor._ops as xp
+from teletensor import _numpy
 from teletensor._core import host_data
 from teletensor._core.dispatch import apply
 from teletensor._core.tensor import API_VERSIONS, Axes, DeviceLike, Operand, Tensor
 from teletensor._interop import dlpack, files, numpy_protocols, printing
+from teletensor._numpy import members
 from teletensor._ops import indexing
-from teletensor_protocol.errors import InvalidArgument, quote
+from teletensor_protocol.errors import InvalidArgument, InvalidType, quote
 from teletensor_protocol.ops import elementwise as ops
 
 
@@ -67,22 +71,21 @@ _attach_binary("eq", partial(_equality, xp.equal), "")
 _attach_binary("ne", partial(_equality, xp.not_equal), "")
 
 
-def _attach_reduction(function: Callable[..., Tensor]) -> None:
-    def plain(self: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-        return function(self, axis, keepdims=keepdims)
-
-    def total(self: Tensor, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:
-        return function(self, axis, dtype=dtype, keepdims=keepdims)
-
-    def spread(self: Tensor, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
-        return function(self, axis, correction=ddof, keepdims=keepdims)
-
-    name = function.__name__
-    _attach(name, total if name in ("sum", "prod") else spread if name in ("var", "std") else plain)
-
-
-for _function in (xp.sum, xp.prod, xp.mean, xp.var, xp.std, xp.max, xp.min, xp.any, xp.all, xp.argmax, xp.argmin):
-    _attach_reduction(_function)
+_FUNCTIONS = """
+    all any argmax argmin argpartition argsort choose clip cumprod cumsum diagonal dot max mean min nonzero prod put
+    ravel repeat round searchsorted std sum swapaxes take trace var
+"""
+for _name in _FUNCTIONS.split():
+    setattr(Tensor, _name, getattr(_numpy, _name))
+for _name, _property in {
+    "flags": property(members.flags),
+    "flat": property(members.Flat, members.set_flat),
+    "imag": property(members.imag, members.set_imag),
+    "mT": property(xp.matrix_transpose),
+    "real": property(members.real, members.set_real),
+    "strides": property(members.strides),
+}.items():
+    setattr(Tensor, _name, _property)
 
 
 class _Methods:
@@ -96,6 +99,7 @@ class _Methods:
     __str__ = printing.to_str
     numpy = host_data.to_host
     to_proto = files.to_proto
+    resize, tobytes, tofile, view = members.resize, members.tobytes, members.tofile, members.view
 
     def __array_namespace__(self: Any, /, *, api_version: str | None = None) -> ModuleType:
         if api_version is not None and api_version not in API_VERSIONS:
@@ -108,22 +112,43 @@ class _Methods:
     def __reduce__(self: Any) -> tuple[Any, ...]:
         return xp.asarray, (self.numpy(),)
 
-    def copy(self: Any, device: DeviceLike = None) -> Tensor:
-        return xp.asarray(self, device=device, copy=True)
+    def copy(self: Any, device: DeviceLike = None, *, order: str = "C") -> Tensor:
+        if isinstance(device, str) and device in ("A", "C", "F", "K"):
+            device, order = None, device
+        copy = xp.asarray(self, device=device, copy=True)
+        return copy if order == "C" else _numpy.copy(copy if device else self, order=order)
 
     def to_device(self: Any, device: DeviceLike, /, *, stream: None = None) -> Tensor:
         if stream is not None:
             raise InvalidArgument("to_device takes no stream")
         return xp.asarray(self, device=device)
 
-    def astype(self: Any, dtype: DTypeLike, *, copy: bool = True) -> Tensor:
-        return xp.astype(self, dtype, copy=copy)
+    def astype(
+        self: Any, dtype: DTypeLike, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
+    ) -> Tensor:
+        if casting != "unsafe" and not np.can_cast(self.dtype, dtype, casting):
+            raise InvalidType(f"{self.dtype} cannot be cast to {np.dtype(dtype)} by the rule {quote(casting)}")
+        converted = xp.astype(self, dtype, copy=copy)
+        return converted if order == "K" else _numpy.asarray(converted, order=order)
 
-    def reshape(self: Any, *shape: Any) -> Tensor:
-        return xp.reshape(self, shape[0] if len(shape) == 1 else shape)
+    def reshape(self: Any, *shape: Any, order: str = "C", copy: bool | None = None) -> Tensor:
+        lengths = shape[0] if len(shape) == 1 else shape
+        return xp.reshape(self, lengths, copy=copy) if order == "C" else _numpy.reshape(self, lengths, order, copy=copy)
 
-    def flatten(self: Any) -> Tensor:
-        return xp.reshape(self, -1, copy=True)
+    def flatten(self: Any, order: str = "C") -> Tensor:
+        return xp.reshape(self, -1, copy=True) if order == "C" else xp.copy(_numpy.ravel(self, order))
+
+    def sort(self: Any, axis: int = -1, kind: Any = None, order: None = None, *, stable: bool | None = None) -> None:
+        self[...] = _numpy.sort(self, operator.index(axis), kind, order, stable=stable)
+
+    def partition(self: Any, kth: Operand, axis: int = -1, kind: Any = "introselect", order: None = None) -> None:
+        self[...] = _numpy.partition(self, kth, operator.index(axis), kind, order)
+
+    def compress(self: Any, condition: Operand, axis: int | None = None, out: Tensor | None = None) -> Tensor:
+        return _numpy.compress(condition, self, axis, out)
+
+    def conj(self: Any) -> Tensor:
+        return xp.conj(self) if self.dtype.kind == "c" else self  # type: ignore[no-any-return]
 
     def transpose(self: Any, *axes: Any) -> Tensor:
         order = axes[0] if len(axes) == 1 else axes or None
@@ -132,11 +157,8 @@ class _Methods:
     def squeeze(self: Any, axis: Axes = None) -> Tensor:
         return xp.squeeze(self, axis)
 
-    def clip(self: Any, min: Operand | None = None, max: Operand | None = None, *, out: Tensor | None = None) -> Tensor:
-        return xp.clip(self, min, max, out=out)
-
 
 for _name, _member in vars(_Methods).items():
     if isinstance(_member, FunctionType) and _name != "__annotate_func__":
         _attach(_name, _member)
-Tensor.mT = property(xp.matrix_transpose)  # type: ignore[assignment, method-assign]
+Tensor.conjugate = Tensor.conj

@@ -77,6 +77,11 @@ class Tensor:
         return self._handle.kind.spec.nbytes
 
     @property
+    def itemsize(self) -> int:
+        """The size of one element in bytes."""
+        return self.dtype.itemsize
+
+    @property
     def T(self) -> Tensor:
         """A view with the axes reversed."""
         return self.transpose()
@@ -101,8 +106,11 @@ class Tensor:
     def _download(self) -> HostArray:
         """`numpy()` for a use that has no gradient anyway, such as a test or a text."""
 
-    def item(self) -> Any:
-        """The one element, as a Python number."""
+    def item(self, *index: Any) -> Any:
+        """The one element as a Python number, or that at a flat position or at one along each axis."""
+        if index:
+            where = index[0] if len(index) == 1 else index
+            return (self if isinstance(where, tuple) else self.reshape(-1))[where].item()
         if self.size != 1:
             raise InvalidArgument(f"only a tensor of one element is a number, not one of shape {self.shape}")
         return self.numpy().item()
@@ -140,6 +148,10 @@ class Tensor:
     def __complex__(self) -> complex:
         return complex(self._number("biufc", "complex"))
 
+    def __round__(self, ndigits: int | None = None) -> Any:
+        """As for NumPy's scalars, which a 0-d tensor stands for."""
+        return round(self._number("biuf", "a rounded number")) if ndigits is None else self.round(ndigits)
+
     def __format__(self, spec: str) -> str:
         return format(self._number("biufc", f"the format {spec!r}"), spec) if spec else str(self)
 
@@ -152,13 +164,15 @@ class Tensor:
 
     # Copies.
 
-    def copy(self, device: DeviceLike = None) -> Tensor:
-        """A row-major copy with storage of its own, on `device` if one is given."""
+    def copy(self, device: DeviceLike = None, *, order: str = "C") -> Tensor:
+        """A copy with storage of its own, on `device` if one is given. As in NumPy, an order may stand there."""
 
     def to_device(self, device: DeviceLike, /, *, stream: None = None) -> Tensor:
         """The tensor on another device, of any server; itself if it is there already."""
 
-    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Tensor:
+    def astype(
+        self, dtype: DTypeLike, order: str = "K", casting: str = "unsafe", subok: bool = True, copy: bool = True
+    ) -> Tensor:
         """The values converted to `dtype`."""
 
     def __copy__(self) -> Tensor:
@@ -169,7 +183,7 @@ class Tensor:
 
     # Shapes and indexes.
 
-    def reshape(self, *shape: Any) -> Tensor:
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Tensor:
         """The same elements in another shape: a view where that is possible."""
 
     def transpose(self, *axes: Any) -> Tensor:
@@ -178,53 +192,46 @@ class Tensor:
     def squeeze(self, axis: Axes = None) -> Tensor:
         """A view without the given axes of length 1, by default all of them."""
 
-    def flatten(self) -> Tensor:
+    def flatten(self, order: str = "C") -> Tensor:
         """A flat copy."""
 
     def fill(self, value: Operand) -> None:
         """Set every element, in place."""
         self[...] = value
 
-    # Arithmetic and reductions.
+    def sort(self, axis: int = -1, kind: str | None = None, order: None = None, *, stable: bool | None = None) -> None:
+        """Sort in place."""
 
-    def clip(self, min: Operand | None = None, max: Operand | None = None, *, out: Tensor | None = None) -> Tensor:
-        """See `teletensor.clip`."""
+    def partition(self, kth: Operand, axis: int = -1, kind: str = "introselect", order: None = None) -> None:
+        """Partition in place."""
 
-    def sum(self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:
-        """See `teletensor.sum`."""
+    def compress(self, condition: Operand, axis: int | None = None, out: Tensor | None = None) -> Tensor:
+        """The slices along `axis` for which `condition` holds."""
 
-    def prod(self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:
-        """See `teletensor.prod`."""
-
-    def mean(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-        """See `teletensor.mean`."""
-
-    def var(self, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
-        """See `teletensor.var`, whose `correction` is `ddof` here, as in NumPy."""
-
-    def std(self, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
-        """See `teletensor.std`, whose `correction` is `ddof` here, as in NumPy."""
-
-    def max(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-        """See `teletensor.max`."""
-
-    def min(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-        """See `teletensor.min`."""
-
-    def any(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-        """See `teletensor.any`."""
-
-    def all(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-        """See `teletensor.all`."""
-
-    def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
-        """See `teletensor.argmax`."""
-
-    def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
-        """See `teletensor.argmin`."""
+    def conj(self) -> Tensor:
+        """The complex conjugate; the tensor itself if it is real."""
 
     if TYPE_CHECKING:
+        # These are the package's functions of the same names, with the tensor as their first argument.
+        def sum(self, *args: Any, **kwargs: Any) -> Tensor: ...
+        def nonzero(self) -> tuple[Tensor, ...]: ...
+        def put(self, *args: Any, **kwargs: Any) -> None: ...
 
+        all = any = argmax = argmin = argpartition = argsort = choose = clip = cumprod = cumsum = diagonal = dot = sum
+        max = mean = min = prod = ravel = repeat = round = searchsorted = std = swapaxes = take = trace = var = sum
+
+        # And these are in `_numpy/members.py`.
+        real: Tensor
+        imag: Tensor
+        strides: tuple[int, ...]
+        flags: Any
+        flat: Any
+        conjugate = conj
+
+        def view(self, dtype: DTypeLike | None = None) -> Tensor: ...
+        def resize(self, *new_shape: Any, refcheck: bool = True) -> None: ...
+        def tobytes(self, order: str = "C") -> bytes: ...
+        def tofile(self, fid: Any, /, sep: str = "", format: str = "%s") -> None: ...
         def __neg__(self) -> Tensor: ...
         def __add__(self, other: Operand) -> Tensor: ...
         def __divmod__(self, other: Operand) -> tuple[Tensor, Tensor]: ...

@@ -32,6 +32,7 @@ _NAMESPACES = {
     "numpy.lib.stride_tricks": stride_tricks,
     "numpy.linalg": linalg,
 }
+_GIVE_BOOL = {np.allclose, np.array_equal, np.array_equiv}
 _WRITE_TO_FIRST = {np.copyto, np.fill_diagonal, np.place, np.put, np.put_along_axis, np.putmask}
 
 
@@ -83,7 +84,8 @@ def call_function(
     if ours is not None and set(types) <= {Tensor, np.ndarray} and not any(type(x) is np.ndarray for x in targets):
         with suppress(NeedsHost):
             # NumPy takes `like` out of the call, and makes it the receiver.
-            return ours(*args, **kwargs, like=self) if _takes_like(ours) else ours(*args, **kwargs)
+            result = ours(*args, **kwargs, like=self) if _takes_like(ours) else ours(*args, **kwargs)
+            return bool(result) if function in _GIVE_BOOL else result
     fallbacks.count(self.device.session, f"{function.__module__}.{function.__name__}", warn=False)
     return _on_host(function, args, kwargs, writes_first=writes_first)
 

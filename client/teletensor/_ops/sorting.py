@@ -59,21 +59,21 @@ def isin(x1: Operand, x2: Operand, /, *, invert: bool = False) -> Tensor:
     return apply(ops.ISIN, x1, x2, invert=invert)
 
 
-def unique_values(x: Operand, /) -> Tensor:
+def unique_values(x: Operand) -> Tensor:
     """The distinct elements, sorted. Each NaN is distinct. Waits."""
     return apply(ops.UNIQUE_VALUES, x)
 
 
-def unique_counts(x: Operand, /) -> UniqueCountsResult:
+def unique_counts(x: Operand) -> UniqueCountsResult:
     """`unique_values`, and how often each occurs."""
     return UniqueCountsResult(*apply_many(ops.UNIQUE_COUNTS, x))
 
 
-def unique_inverse(x: Operand, /) -> UniqueInverseResult:
+def unique_inverse(x: Operand) -> UniqueInverseResult:
     """`unique_values`, and the indices into them that rebuild `x`."""
     return UniqueInverseResult(*apply_many(ops.UNIQUE_INVERSE, x))
 
 
-def unique_all(x: Operand, /) -> UniqueAllResult:
+def unique_all(x: Operand) -> UniqueAllResult:
     """`unique_values`, where each first occurs in the flattened `x`, the indices that rebuild `x`, and counts."""
     return UniqueAllResult(*apply_many(ops.UNIQUE_ALL, x))
