@@ -78,7 +78,7 @@ def _steps(item: slice, device: Device | None) -> Tensor:
     """An imaginary step is a number of points, of which the last is the stop."""
     start, step = 0 if item.start is None else item.start, 1 if item.step is None else item.step
     if isinstance(step, complex | np.complexfloating):
-        return xp.linspace(start, item.stop, int(abs(step)), device=device)
+        return xp.linspace(start, item.stop, int(abs(complex(step))), device=device)
     return xp.arange(start, item.stop, step, device=device)
 
 

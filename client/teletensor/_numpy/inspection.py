@@ -60,14 +60,14 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _described(a: Any) -> Any:
+def described(a: Any) -> Any:
     """Something with the shape and the dtype of `a`, for which nothing is downloaded."""
     return np.asarray(a) if device_of(a) is None else tensor(a)
 
 
 def shape(a: Any) -> tuple[int, ...]:
     """The length of each axis."""
-    return tuple(a.shape if hasattr(a, "shape") else _described(a).shape)
+    return tuple(a.shape if hasattr(a, "shape") else described(a).shape)
 
 
 def ndim(a: Any) -> int:
@@ -83,7 +83,7 @@ def size(a: Any, axis: Axes = None) -> int:
 
 def iscomplexobj(x: Any) -> bool:
     """Whether the dtype is complex, whatever the values are."""
-    return bool(_described(x).dtype.kind == "c")
+    return bool(described(x).dtype.kind == "c")
 
 
 def isrealobj(x: Any) -> bool:

@@ -194,7 +194,7 @@ def split(ary: Operand, indices_or_sections: int | Sequence[int], axis: int = 0)
 def array_split(ary: Operand, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
     """`split`, in which the first parts are one longer if the sections cannot be equal."""
     x = tensor(ary)
-    if isinstance(indices_or_sections, Sequence) or getattr(indices_or_sections, "ndim", 0):
+    if isinstance(indices_or_sections, Sequence) or getattr(indices_or_sections, "ndim", 0) > 0:
         return xp.split(x, indices_or_sections, axis)
     sections = int(indices_or_sections)
     if sections < 1:

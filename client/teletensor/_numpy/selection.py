@@ -8,6 +8,7 @@ import numpy as np
 import teletensor._ops as xp
 from teletensor._core.tensor import Operand, Tensor
 from teletensor._numpy.common import NeedsHost, deliver, device_of, tensor
+from teletensor._numpy.inspection import described, ndim
 from teletensor._numpy.layouts import check_cast
 from teletensor._numpy.positions import checked, confined, coordinates, integers, true_places
 from teletensor._ops.indexing import check_range
@@ -61,7 +62,9 @@ def take(
 
     With the mode `wrap` or `clip`, no index is out of range.
     """
-    if mode != "raise":
+    if axis in (0, -1) and not ndim(a):
+        axis = None
+    if mode != "raise" or described(indices).dtype == xp.bool:
         a = tensor(a, beside=indices)
         length = a.size if axis is None else a.shape[normalize_axis(axis, a.ndim)]
         indices = confined(integers(indices, a), length, mode)

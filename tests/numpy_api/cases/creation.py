@@ -93,6 +93,8 @@ def _(d):
     options = d.some(endpoint=d.flag(), axis=d.integer(-1, len(shape)), dtype="c16")
     if d.name == "linspace":
         options |= d.some(retstep=True)
+    if d.name == "geomspace" and np.iscomplexobj(stop):
+        stop += 0.1  # Between opposite bounds, rounding decides which way the arc goes.
     if d.name == "logspace":
         options |= d.some(base=d.pick(2, np.full(shape, 1.5)))
     if start.dtype.itemsize < 16 and start.dtype.kind in "fc" and d.name != "geomspace":

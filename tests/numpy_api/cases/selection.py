@@ -32,6 +32,11 @@ def _(d):
     return call(x, places, axis, d.pick(None, out), mode)
 
 
+@case("take")
+def _(d):
+    return d.pick(call(d.array((2,)), d.mask(d.shape())), call(d.array(()), [0, -1], 0))
+
+
 @case("take_along_axis", "put_along_axis")
 def _(d):
     x = d.array(ndim=(1, 3))
