@@ -9,7 +9,8 @@ NAMES = ("quantile", "percentile", "nanquantile", "nanpercentile")
 
 def shares(draw):
     whole = 100 if "percentile" in draw.name else 1
-    some = draw.chance.integers(0, 9, draw.pick((), (3,), (2, 2))) / 8 * whole
+    # Of a matrix of shares, NumPy's `nanquantile` at times puts only one axis first.
+    some = draw.chance.integers(0, 9, draw.pick((), (3,), (1,) if "nan" in draw.name else (2, 2))) / 8 * whole
     return draw.pick(0.3 * whole, whole, np.asarray(some), some.tolist())
 
 
