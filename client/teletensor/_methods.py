@@ -110,11 +110,11 @@ class _Methods:
         return host_data.download(self)
 
     def __reduce__(self: Any) -> tuple[Any, ...]:
-        return xp.asarray, (self.numpy(),)
+        return _numpy.asarray, (self.numpy(),)
 
     def copy(self: Any, device: DeviceLike = None, *, order: str = "C") -> Tensor:
         if isinstance(device, str) and device in ("A", "C", "F", "K"):
-            device, order = None, device
+            return self.copy(order=device)  # type: ignore[no-any-return]
         copy = xp.asarray(self, device=device, copy=True)
         return copy if order == "C" else _numpy.copy(copy if device else self, order=order)
 
@@ -148,7 +148,7 @@ class _Methods:
         return _numpy.compress(condition, self, axis, out)
 
     def conj(self: Any) -> Tensor:
-        return xp.conj(self) if self.dtype.kind == "c" else self  # type: ignore[no-any-return]
+        return xp.conj(self) if self.dtype.kind == "c" else self
 
     def transpose(self: Any, *axes: Any) -> Tensor:
         order = axes[0] if len(axes) == 1 else axes or None

@@ -47,7 +47,7 @@ def canonical(value: Any) -> DType:
         if isinstance(value, np.dtype) and value in _CANONICAL:
             return _CANONICAL[value]
         # NumPy reads None as float64, and evaluates parts of a string such as "(2,3)f4".
-        if value is not None and (not isinstance(value, str) or value.lstrip("<>=|").isalnum()):
+        if value is not None and (not isinstance(value, str) or value.lstrip("<>=|").isalnum() or value == "?"):
             return _BY_NAME[np.dtype(value).name]
     except (TypeError, ValueError, KeyError):
         pass

@@ -55,7 +55,9 @@ def assert_agree(actual, expected, tolerance, lacks):
         for pair in zip(actual, expected, strict=True):
             assert_agree(*pair, tolerance, lacks)
     elif not isinstance(expected, np.ndarray | np.generic):
-        assert actual == (pytest.approx(expected, 1e-9 * tolerance, nan_ok=True) if type(expected) is float else expected)
+        assert actual == (
+            pytest.approx(expected, 1e-9 * tolerance, nan_ok=True) if type(expected) is float else expected
+        )
     else:
         actual = np.asarray(actual)
         assert actual.shape == expected.shape

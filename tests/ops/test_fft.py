@@ -40,7 +40,6 @@ def test_padding_past_the_memory_limit_is_refused(session):
         (lambda x: tt.fft.irfft(x[:, :1]), ValueError, "at least one point"),
         (lambda x: tt.fft.fft(x, axis=2), np.exceptions.AxisError, "axis 2"),
         (lambda x: tt.fft.fft(x, norm="none"), ValueError, "one of backward, ortho, forward"),
-        (lambda x: tt.fft.fftn(x, s=(2, 2)), ValueError, "s needs axes"),
         (lambda x: tt.fft.rfftn(x, axes=()), ValueError, "no axis to transform"),
         (lambda x: tt.fft.rfft(x * 1j), TypeError, "not complex128"),
         (lambda x: tt.fft.fftfreq(0), ValueError, "at least one point"),

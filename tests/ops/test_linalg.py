@@ -110,7 +110,7 @@ def test_extreme_attributes(session):
         (lambda: la.svd(tt.ones(3)), la.LinAlgError, "expected matrices"),
         (lambda: la.solve(tt.ones((3, 3)), tt.ones(2)), ValueError, "vector of length 3"),
         (lambda: la.solve(tt.ones((2, 3, 3)), tt.ones((4, 3, 1))), ValueError, "do not broadcast"),
-        (lambda: la.qr(tt.ones((2, 2)), mode="raw"), ValueError, "one of reduced, complete"),
+        (lambda: la.qr(tt.ones((2, 2)), mode="raw"), TypeError, "Householder"),
         (lambda: la.matrix_norm(tt.ones((2, 2)), ord=3), ValueError, "one of fro, nuc"),
         (lambda: la.matrix_norm(tt.ones((2, 0)), ord=-1), ValueError, "is a minimum"),
         (lambda: la.vector_norm(tt.ones(2), ord="fro"), TypeError, "ord must be float"),

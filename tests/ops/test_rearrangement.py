@@ -52,7 +52,7 @@ def test_margins_wider_than_the_axis(session, mode):
         (lambda x: tt.pad(x, -1), ValueError, "0 or more"),
         (lambda x: tt.pad(x, (1, 2, 3)), ValueError, "does not fit"),
         (lambda x: tt.pad(x, 1.5), TypeError, "must be ints"),
-        (lambda x: tt.pad(x, 1, "mean"), ValueError, "one of constant"),
+        (lambda x: tt.pad(x, 1, "middle"), ValueError, "middle"),
         (lambda x: tt.pad(x, 1, "edge", constant_values=1), ValueError, "no constant_values"),
         (lambda x: tt.pad(x[:0], 1, "wrap"), ValueError, "empty axis"),
         (lambda x: tt.resize(x, (-1,)), ValueError, "negative"),

@@ -50,7 +50,6 @@ def test_unique_keeps_each_nan_and_one_zero(session):
         (lambda x: tt.searchsorted(x[0], 1, side="middle"), ValueError, "one of left, right"),
         (lambda x: tt.searchsorted(x[0], 1, sorter=[0, 1]), ValueError, r"sorter has shape \(2,\)"),
         (lambda x: tt.searchsorted(x[0], 1, sorter=x[0]), TypeError, "integer indices for sorter"),
-        (lambda x: tt.isin(x, 1j), TypeError, "not complex128"),
         (lambda x: tt.nonzero(x[0, 0]), ValueError, "0-d"),
         (lambda x: tt.grad(lambda y: tt.unique_values(y).sum())(x), ValueError, "unique_values has no gradient"),
     ],

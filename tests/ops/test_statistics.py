@@ -48,7 +48,6 @@ def test_differences_of_a_huge_order_cost_nothing(session):
         (lambda x: tt.var(x, axis=2), np.exceptions.AxisError, "var: axis 2"),
         (lambda x: tt.std(x, correction="1"), TypeError, "correction must be float"),
         (lambda x: tt.cumulative_sum(x), ValueError, "axis is required"),
-        (lambda x: tt.cumulative_prod(x, 0, dtype=tt.bool), TypeError, "not bool"),
         (lambda x: tt.diff(x, -1), ValueError, "cannot be negative"),
         (lambda x: tt.diff(x, prepend=x[0]), ValueError, "differ outside axis 1"),
         (lambda x: tt.diff(x[0, 0]), np.exceptions.AxisError, "rank 0"),

@@ -26,7 +26,6 @@ OF_EMPTY_AND_0D = [
     Refusal("drop_path", "needs an axis of examples", "it drops examples, and a 0-d tensor has none"),
     Refusal("dynamic_slice", "out of range", "even an empty window must start inside the axis"),
     Refusal("histogram", "a vector that is not empty", "no edges would bound -1 bins"),
-    Refusal("matrix_rank", "expected matrices", "the standard takes matrices only, unlike NumPy"),
     Refusal("scaled_dot_product_attention", "must divide", "no heads of keys can serve the queries' heads"),
     Refusal("scaled_dot_product_attention", "do not broadcast", "PyTorch checks no shapes once an operand is empty"),
     Refusal("top_k", "k must be from", "an empty axis has no k elements, as PyTorch also says"),

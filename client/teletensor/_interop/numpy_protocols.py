@@ -3,8 +3,8 @@
 import inspect
 import warnings
 from collections import UserList, deque
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from teletensor import _numpy
-from teletensor._core import fallbacks
+from teletensor._core import fallbacks, tracing
 from teletensor._core.tensor import Tensor
 from teletensor._interop.dlpack import download, refuse_sharing
 from teletensor._numpy import emath, fft, linalg, stride_tricks
@@ -20,6 +20,7 @@ from teletensor._numpy.common import NeedsHost
 from teletensor._wire import sites
 from teletensor_protocol import dtypes
 from teletensor_protocol.codec import HostArray
+from teletensor_protocol.errors import InvalidType
 from teletensor_protocol.limits import format_size
 
 _QUIET_DOWNLOAD_BYTES = 16 * 2**20
@@ -32,8 +33,21 @@ _NAMESPACES = {
     "numpy.lib.stride_tricks": stride_tricks,
     "numpy.linalg": linalg,
 }
-_GIVE_BOOL = {np.allclose, np.array_equal, np.array_equiv}
 _WRITE_TO_FIRST = {np.copyto, np.fill_diagonal, np.place, np.put, np.put_along_axis, np.putmask}
+
+
+def _real_if_all_are(result: Any, a: Tensor) -> Any:
+    values = result[0] if isinstance(result, tuple) else result
+    if a.dtype.kind == "c" or np.linalg.eigvals([[1.0]]).dtype.kind == "c" or values.imag.any():
+        return result
+    return type(result)(*map(_numpy.real, result)) if isinstance(result, tuple) else _numpy.real(result)
+
+
+_AS_NUMPYS: dict[object, Callable[..., Any]] = {
+    **dict.fromkeys((np.allclose, np.array_equal, np.array_equiv), lambda result, *_, **__: bool(result)),
+    **dict.fromkeys((np.linalg.eig, np.linalg.eigvals), _real_if_all_are),
+}
+"""Where the type that a released function of ours gives is not the one that NumPy's callers expect."""
 
 
 def export_array(self: Tensor, dtype: DTypeLike | None = None, copy: bool | None = None) -> HostArray:
@@ -65,11 +79,23 @@ def _takes_like(ours: Callable[..., Any]) -> bool:
     return "like" in inspect.signature(ours).parameters
 
 
+@contextmanager
+def _or_on_host() -> Iterator[None]:
+    """NumPy has dtypes that tensors lack, and ways with them. Whether such a call is valid is left for it to say."""
+    try:
+        yield
+    except NeedsHost:
+        pass
+    except InvalidType:
+        if tracing.thread.stack or fallbacks.are_forbidden():
+            raise
+
+
 def call_ufunc(self: Tensor, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
     ours, operands = namesake(ufunc), inputs[::2] if method == "at" else inputs
     targets = [*kwargs.get("out", ()), *inputs[: method == "at"]]
     if ours is not None and all(map(_is_plain, operands)) and all(isinstance(x, Tensor | None) for x in targets):
-        with suppress(NeedsHost):
+        with _or_on_host():
             return getattr(ours, method)(*inputs, **kwargs)
     name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
     fallbacks.count(self.device.session, f"numpy.{name}" if ours else name, warn=False)
@@ -82,10 +108,10 @@ def call_function(
     ours, writes_first = namesake(function), function in _WRITE_TO_FIRST
     targets = [kwargs.get("out"), *args[:writes_first]]
     if ours is not None and set(types) <= {Tensor, np.ndarray} and not any(type(x) is np.ndarray for x in targets):
-        with suppress(NeedsHost):
+        with _or_on_host():
             # NumPy takes `like` out of the call, and makes it the receiver.
             result = ours(*args, **kwargs, like=self) if _takes_like(ours) else ours(*args, **kwargs)
-            return bool(result) if function in _GIVE_BOOL else result
+            return _AS_NUMPYS[function](result, *args, **kwargs) if function in _AS_NUMPYS else result
     fallbacks.count(self.device.session, f"{function.__module__}.{function.__name__}", warn=False)
     return _on_host(function, args, kwargs, writes_first=writes_first)
 
