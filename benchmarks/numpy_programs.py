@@ -39,6 +39,8 @@ def run(device, repeats, only=""):
             runs = {"local NumPy": partial(program, np, *args), OURS: partial(_read, program, *there)}
             if name == "stencil, 64²":
                 runs[f"{OURS}, jit"] = partial(runs[OURS], tt.jit(programs.stencil_step))
+                ten_steps = tt.jit(lambda u: [programs.stencil_step(u) for _ in range(10)])
+                runs[f"{OURS}, jit of ten steps"] = partial(_read, program, args[0], args[1] // 10, ten_steps)
             for ours in list(runs.values())[1:]:
                 # The two libraries draw different numbers.
                 check(ours(), runs["local NumPy"](), 0.02 if program is programs.monte_carlo else 1e-9)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.spatial
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -131,3 +132,27 @@ def test_a_chain_runs_although_its_client_never_waits(server, cpu):
     request = GetTensorRequest(name="written by a chain", raw=True)
     eventually(lambda: set(server.stub.GetTensor(request).tensor.raw_data) == {1})
     cpu.delete("written by a chain")
+
+
+def test_pairwise_distances_never_build_their_differences():
+    points = np.random.default_rng(0).random((400, 64))
+    with Server("--memory-limit=32MiB") as server, server.connect():
+        x = tt.asarray(points)
+        distances = tt.sqrt(((x[:, None] - x[None]) ** 2).sum(-1))  # The differences would take 78 MiB.
+        np.testing.assert_allclose(distances.numpy(), scipy.spatial.distance.cdist(points, points), atol=1e-12)
+        with pytest.raises(MemoryError):
+            (x[:, None] - x[None]).numpy()
+
+
+def test_large_assignments_to_slices(cpu):
+    def program(u, v):
+        for _ in range(3):
+            v[1:-1, 1:-1] = 0.5 * (u[:-2, 1:-1] - u[2:, 2:])
+            u[1:-1, ::-1] = u[:-2] + v[2:]
+            u[1:] = u[:-1]
+            v[:, None] = u[:, None]
+            v[:-1] = (-u)[None, 1:]
+        return u, v
+
+    values = np.random.default_rng(0).random((2, 500, 400))
+    np.testing.assert_array_equal(tt.fetch(program(*map(tt.asarray, values))), program(*values))

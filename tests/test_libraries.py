@@ -222,7 +222,7 @@ def test_pca_example(server, tmp_path):
 def failure_inside_scipy(session):
     import scipy.integrate
 
-    spoiled, line = scipy.integrate.trapezoid(tt.broadcast_to(tt.ones(1), (2**30,))), sys._getframe().f_lineno
+    spoiled, line = scipy.integrate.trapezoid(tt.broadcast_to(tt.ones(1), (2**34,))), sys._getframe().f_lineno
     with pytest.raises(MemoryError) as caught:
         spoiled.item()
     return str(caught.value), line

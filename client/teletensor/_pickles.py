@@ -38,12 +38,18 @@ def unlisted(name: str) -> type:
 
 
 def name_publicly(*modules: ModuleType) -> None:
-    """Let each public class and function belong to the first of `modules` that has it under its own name."""
+    """Let each public class and function belong to the first of `modules` that has it under its own name.
+
+    A function that is public only under another name takes that.
+    """
     exported = [(module.__name__, name, getattr(module, name)) for module in modules for name in module.__all__]
     for home, name, thing in [*exported, *(("teletensor", *item) for item in _UNLISTED.items())]:
         if isinstance(thing, type | FunctionType) and thing.__name__ == name and "._" in thing.__module__:
             thing.__module__ = home
             setattr(_released, name, thing)
+    for home, name, thing in exported:
+        if isinstance(thing, FunctionType) and thing.__module__.startswith("teletensor._"):
+            thing.__module__, thing.__qualname__ = home, name
 
 
 _released = ModuleType("teletensor._released")

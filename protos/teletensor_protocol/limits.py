@@ -13,6 +13,8 @@ MAX_TREE_TENSORS = 2**16
 MAX_TREE_BYTES = 8 * 2**20
 """Of a tree's structure and keys."""
 MIN_CACHED_BYTES = 2**12
+FUSED_ELEMENTS = 2**17
+"""The least for which `cpu` fuses ops. Smaller tensors fit the cache anyway."""
 DEFAULT_LEASE_SECONDS = 600
 
 

@@ -127,7 +127,9 @@ def test_a_reader_does_not_pay_for_anothers_changes(running):
 
 def test_the_timer_saves_for_an_open_session_through_a_failure_and_past_an_endless_op(disk):
     with disk.server("--save-interval=0.1") as server, changed(server, "stuck") as stuck:
-        keep_writing(server, stuck.lookup("stuck"))
+        tensor = stuck.lookup("stuck")
+        tensor += 1  # The timer may have saved it by now.
+        keep_writing(server, tensor)
         eventually(lambda: "'stuck' of 'anonymous' are not saved yet: an op is still writing" in server.log())
         with changed(server) as session:
             eventually(lambda: on_disk(disk, "h") == 7)

@@ -9,6 +9,7 @@ from grpc_reflection.v1alpha.reflection_pb2 import ServerReflectionRequest
 from grpc_reflection.v1alpha.reflection_pb2_grpc import ServerReflectionStub
 
 import teletensor as tt
+from teletensor._core import bundles
 from teletensor_protocol.v1 import service_pb2 as pb
 from teletensor_protocol.v1 import session_pb2
 from teletensor_protocol.v1.session_pb2_grpc import SessionServiceStub
@@ -86,7 +87,8 @@ def test_a_shared_tensor_is_read_only_through_any_view(alice, bob):
 
 def test_the_server_does_not_rely_on_the_sdk_for_that(alice, bob):
     hers = alice.publish("w", np.ones(2), shared=True)
-    his = bob._named(session_pb2.Command(lookup={"name": "w", "owner": "alice"}), readonly=False)
+    command = session_pb2.Command(lookup_tree={"name": "w", "owner": "alice"})
+    his = bundles.unpacked(bundles.ask(bob._link, bob._devices, command, named=True, readonly=False))
     for write in WRITES:
         write(his)
         with pytest.raises(tt.errors.InvalidArgument):

@@ -22,7 +22,7 @@ def test_every_attached_method_is_declared():
 def test_every_declaration_is_attached_with_its_arguments_and_its_docstring():
     bare = {name: node for name, node in FUNCTIONS.items() if all(isinstance(line, ast.Expr) for line in node.body)}
     for name, node in bare.items():
-        if name not in ("mT", "__array_ufunc__"):
+        if name not in ("mT", "__array_ufunc__") and ATTACHED[name] is not getattr(tt, name, None):
             arguments = [a.arg for a in ast.walk(node.args) if isinstance(a, ast.arg)]
             assert list(inspect.signature(ATTACHED[name]).parameters) == arguments
             assert ast.get_docstring(node) in (None, inspect.getdoc(ATTACHED[name]))

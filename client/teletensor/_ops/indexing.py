@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import teletensor._ops as xp
+from teletensor._core import tracing
 from teletensor._core.dispatch import apply
 from teletensor._core.host_data import host_array, is_torch
 from teletensor._core.tensor import Operand, Tensor
@@ -15,6 +16,7 @@ from teletensor_protocol import dtypes
 from teletensor_protocol.codec import HostArray
 from teletensor_protocol.errors import Error, InvalidArgument, InvalidType, OutOfRange, quote
 from teletensor_protocol.index import shift_operands
+from teletensor_protocol.limits import FUSED_ELEMENTS
 from teletensor_protocol.op import Op
 from teletensor_protocol.ops import indexing as ops
 
@@ -31,7 +33,18 @@ def getitem(self: Tensor, index: Any) -> Tensor:
 
 
 def setitem(self: Tensor, index: Any, value: Operand) -> None:
-    write_at(ops.SETITEM, self, index, value)
+    if type(value) is Tensor and _may_fuse(self, index, value) and (view := getitem(self, index)).shape == value.shape:
+        xp.positive(value, out=view)
+    else:
+        write_at(ops.SETITEM, self, index, value)
+
+
+def _may_fuse(x: Tensor, index: Any, value: Tensor) -> bool:
+    """Whether to write with an element-wise op, which a chain can end in, and which takes all the threads."""
+    if value.size < FUSED_ELEMENTS or value._handle.storage is x._handle.storage or tracing.thread.stack:
+        return False
+    is_plain = value.dtype == x.dtype != dtypes.BOOL and not x._handle.kind.spec.readonly
+    return is_plain and value.device is x.device and x.device.name == "cpu" and slices.key_of(index) is not None
 
 
 def write_at(op: Op, x: Tensor, index: Any, value: Operand) -> Tensor:

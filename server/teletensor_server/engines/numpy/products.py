@@ -33,7 +33,7 @@ def matmul(x1: Array, x2: Array) -> Array:
     """A long product with few results is summed from parts: for accuracy, and so that other threads get the GIL."""
     inner = x1.shape[-1]
     if inner <= _SHORT_DOT and x1.ndim == x2.ndim == 3 and x1.shape[1] == x2.shape[2] == 1 and x1.dtype.char in "fd":
-        return np.einsum("...ij,...jk->...ik", x1, x2)  # `matmul` would call BLAS for each.
+        return np.einsum("...j,...j->...", x1[:, 0], x2[..., 0])[:, None, None]  # `matmul` would call BLAS for each.
     if inner <= LONG_RUN and x1.size and x2.size:
         return np.matmul(x1, x2)
     shape = product_shape(x1.shape, x2.shape)

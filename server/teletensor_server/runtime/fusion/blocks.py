@@ -22,12 +22,12 @@ class Blocks:
     Both depend on the shape alone, so a sum is the same however many threads there are.
     """
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: Shape, size: int = BLOCK) -> None:
         self.shape = shape
-        self.axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= BLOCK)
+        self.axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= size)
         """A block has one index of each axis before this, some of this one, and all of each later one."""
         length = shape[self.axis]
-        self._cuts = math.ceil(length / (BLOCK // math.prod(shape[self.axis + 1 :])))
+        self._cuts = math.ceil(length / (size // math.prod(shape[self.axis + 1 :])))
         self._rows = math.ceil(length / self._cuts)
         self._count = math.prod(shape[: self.axis]) * self._cuts
         self.strips = min(self._count, STRIPS)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from teletensor_protocol import dtypes
+from teletensor_protocol.limits import FUSED_ELEMENTS
 from teletensor_protocol.plan import Pass
 from teletensor_protocol.spec import Shape, Spec
 from teletensor_server.memory.accounts import HANDLE_BYTES, Reservation
@@ -18,8 +19,6 @@ from teletensor_server.runtime.fusion.nodes import Deferred, Input, Node
 from teletensor_server.runtime.fusion.sweep import Sweep
 from teletensor_server.runtime.op_context import OpContext
 
-_MIN_ELEMENTS = 2**17
-"""Smaller tensors fit the cache anyway."""
 _MAX_NODES = 64
 _MAX_UNBUILT = 2**33
 _ELEMENT_SECONDS = 2e-9
@@ -37,15 +36,15 @@ class FusingCall(Call):
 
     def _swept_shape(self) -> Shape | None:
         plan, specs, (result,) = self.plan, self.specs[: len(self.loaders)], self.plan.results
-        if result.size < _MIN_ELEMENTS and not (specs and specs[0] and specs[0].size >= _MIN_ELEMENTS):
+        if result.size < FUSED_ELEMENTS and not (specs and specs[0] and specs[0].size >= FUSED_ELEMENTS):
             return None
         if any(plan.cast(i) is Pass.AS_NUMBER and spec and not spec.number for i, spec in enumerate(specs)):
             return None
         if self.kernel.elementwise:
             fits = self.out is None or self.out[:2] == result[:2]
-            return result.shape if fits and result.size >= _MIN_ELEMENTS else None
+            return result.shape if fits and result.size >= FUSED_ELEMENTS else None
         x = specs[0] if specs and self.out is None else None
-        if x and x.size >= _MIN_ELEMENTS and reductions.pays(self.op, x.shape, plan.attrs.get("axis", ())):
+        if x and x.size >= FUSED_ELEMENTS and reductions.pays(self.op, x.shape, plan.attrs.get("axis", ())):
             return x.shape
         return None
 
@@ -81,7 +80,7 @@ class Chain:
         """Whether the chain can go on waiting, because the call will join it or has nothing to do with it."""
         if call.fusible is not None:
             return self.admits(call, operands)
-        if call.writes or call.wants_scope or call.charge >= _MIN_ELEMENTS or any(map(_node_of, operands)):
+        if call.writes or call.wants_scope or call.charge >= FUSED_ELEMENTS or any(map(_node_of, operands)):
             return False
         return bool(call.plan.views) or not any(getattr(x, "storage", None) in self._written for x in operands)
 

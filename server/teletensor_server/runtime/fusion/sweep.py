@@ -58,6 +58,9 @@ class Sweep:
         self._spare: list[Input] = []
         self._steps = [self._step(node) for node in nodes]
         self._threads = threads if math.prod(shape) * len(nodes) >= _MIN_WORK_FOR_THREADS else 1
+        if len(nodes) == 1 and self._steps[0].takes_out and not (self._steps[0].converters or self._temporaries):
+            # Nothing has to stay in the cache, and each block costs the threads a turn at the interpreter.
+            self._blocks = Blocks(shape, max(-(-math.prod(shape) // (2 * self._threads)), BLOCK))
         itemsize = max((spec.dtype.itemsize for node in nodes for spec in node.call.plan.results), default=0)
         blocks = sum(dtype.itemsize for _, dtype in self._temporaries) + _KERNEL_SCRATCH_BLOCKS * itemsize
         self._scratch = Reservation(account, self._threads * BLOCK * blocks)
