@@ -5,7 +5,7 @@ from typing import Any
 import teletensor._ops as xp
 from teletensor._core.tensor import Tensor
 from teletensor._numpy.common import tensors
-from teletensor_protocol.errors import InvalidArgument, quote
+from teletensor_protocol.errors import InvalidArgument, InvalidType, quote
 
 __all__ = ["convolve", "correlate"]
 
@@ -56,7 +56,8 @@ def _correlation(x: Tensor, taps: Tensor, mode: str | int) -> Tensor:
     elif mode in ("full", 2):
         before = after = reach
     else:
-        raise InvalidArgument(f"mode must be valid, same or full, not {quote(mode)}")
+        error = InvalidArgument if isinstance(mode, str | int) else InvalidType
+        raise error(f"mode must be valid, same or full, not {quote(mode)}")
     head, tail = _overhang(x[:reach], taps, (before, 0)), _overhang(x[x.size - reach :], taps, (0, after))
     return xp.concat([*head, _slide(x, taps), *tail])
 

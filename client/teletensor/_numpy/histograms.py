@@ -1,4 +1,4 @@
-"""Histograms. Only a number of bins that is estimated from the data waits."""
+"""Histograms. They wait only if the data decide the number of bins."""
 
 import builtins
 import math
@@ -18,9 +18,16 @@ from teletensor._wire import sites
 from teletensor_protocol.errors import InvalidArgument, InvalidType, quote
 from teletensor_protocol.ops.indexing import INCR_SUBTENSOR
 
-__all__ = ["histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
+__all__ = ["bincount", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
 
 _ESTIMATORS = ("auto", "doane", "fd", "rice", "scott", "sqrt", "stone", "sturges")
+
+
+def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Tensor:
+    """How often each of 0, 1, 2, ... occurs in a vector of integers, or the sum of its weights. It waits."""
+    if isinstance(x, list | tuple) and not x:
+        x = tensor(x, xp.int64, beside=weights)
+    return xp.bincount(x, weights, minlength)
 
 
 def _extremes(x: Tensor) -> Tensor:
@@ -129,6 +136,8 @@ def _coordinates(sample: Any, beside: Any) -> Tensor:
 def _edges_along(x: Tensor, bins: Any, range: Any) -> Tensor:
     if _is_listed(bins):
         return xp.histogram(x[:0], bins)[1]
+    if isinstance(bins, int | float) and bins < 1:
+        raise InvalidArgument(f"each dimension needs at least one bin, not {bins}")
     ends = _extremes(x) if range is None else x[:0]
     return xp.histogram(ends if ends.size else xp.astype(ends, xp.float64), bins, range)[1]
 
@@ -156,9 +165,10 @@ def histogramdd(
     counts = xp.zeros([limits.size + 1 for limits in edges], device=coordinates.device)
     counts = xp.copy(write_at(INCR_SUBTENSOR, counts, slots, weights)[(slice(1, -1),) * rank])
     if density:
-        counts = counts / xp.sum(counts)
+        total = xp.sum(counts)
         for axis in builtins.range(rank):
             counts = counts / xp.diff(edges[axis])[(..., *[None] * (rank - 1 - axis))]
+        counts = counts / total
     return counts, edges
 
 

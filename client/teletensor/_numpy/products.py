@@ -125,13 +125,19 @@ def einsum(
     """
     if not operands:
         raise InvalidArgument("einsum: expected subscripts and operands")
-    if order not in ("K", "C", "F", "A", None):
+    if order is not None and str(order).upper() not in ("K", "C", "F", "A"):
         raise InvalidArgument(f"einsum: order must be C, F, A or K, not {quote(order)}")
+    if not isinstance(operands[0], str):
+        factors = _factor_positions(operands)
+        operands = tuple(
+            x.tolist() if at not in factors and isinstance(x, Tensor | np.ndarray) else x
+            for at, x in enumerate(operands)
+        )
     if dtype is None and out is None and casting == "safe":
         result = xp.einsum(*operands)
     else:
         result = xp.einsum(*_cast_factors(operands, dtype, casting, out))
-    if order == "F" and out is None:
+    if order in ("F", "f") and out is None:
         backwards = tuple(reversed(range(result.ndim)))
         return xp.permute_dims(xp.copy(xp.permute_dims(result, backwards)), backwards)
     return deliver(result, out, casting="unsafe")

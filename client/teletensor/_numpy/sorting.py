@@ -88,7 +88,9 @@ def _check_partition(a: Tensor, kth: Any, axis: int | None, kind: str, order: No
     """Whether each of `kth` is in range, if only the server can tell."""
     _refuse_fields(order)
     if kind != "introselect":
-        raise InvalidArgument(f"kind must be introselect, not {quote(kind)}")
+        raise (InvalidArgument if isinstance(kind, str) else InvalidType)(
+            f"kind must be introselect, not {quote(kind)}"
+        )
     length = a.size if axis is None else a.shape[normalize_axis(axis, a.ndim)]
     kth = kth if type(kth) is Tensor else np.asarray(kth)
     if kth.dtype.kind not in "iu":

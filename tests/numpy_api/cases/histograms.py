@@ -53,3 +53,8 @@ def _bincount(d):
     x = abs(d.array(kinds="biu", ndim=1))
     # NumPy ignores the weights of no elements, and so gives integers.
     return call(x, **d.some(weights=d.array(x.shape, "if") if x.size else None, minlength=12))
+
+
+@case("bincount")
+def _bincount_of_a_list(d):
+    return call(d.pick([], [2, 0, 2]), minlength=d.integer(0, 4))

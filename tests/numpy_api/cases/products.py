@@ -64,8 +64,9 @@ def _einsum(d):
     i, j, k = d.shape(3)
     a, b = d.array((i, j), finite=True), d.array((j, k), finite=True)
     args = d.pick(("ij,jk", a, b), (a, [0, 1], b, [1, 2], [2, 0]), ("...j->j...", d.array((i, j))), (a, [1, 0]))
+    args = d.pick(args, args, (a, np.array([0, 1]), b, [1, 2], np.array([2])))
     # NumPy ignores both where it returns a view.
-    options = d.some(dtype=np.complex128, order="F") if len(args) > 2 else {}
+    options = d.some(dtype=np.complex128, order=d.pick("F", "a")) if len(args) > 2 else {}
     return _with_out(d, np.einsum, *args, **options)
 
 
