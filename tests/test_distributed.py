@@ -299,3 +299,14 @@ def test_the_least_squares_example_outgrows_each_servers_memory(servers):
 def test_the_gradient_of_a_broadcast_into_a_blank_tensor(group):
     gradient = tt.grad(lambda x: dist.broadcast(x * 2 if dist.rank() == 0 else tt.zeros(())))
     assert group.map(lambda: float(gradient(1.0))) == [6, 0, 0]
+
+
+def test_one_thread_may_issue_all_of_one_members_work_before_the_next_ones(sessions):
+    with dist.Group(sessions, timeout=10) as group:
+        totals = []
+        for session in sessions:
+            x = dist.all_reduce(tt.ones((), tt.float32, device=session.device()), group=group) * np.eye(512, dtype="f4")
+            for _ in range(150):
+                product = x @ x
+            totals.append(product[0, 0])
+        assert tt.fetch(totals) == [9, 9, 9]

@@ -1,6 +1,7 @@
 """The collectives. Every member must issue the same ones in the same order, on equal shapes and dtypes."""
 
 import hashlib
+import math
 from collections.abc import Mapping
 from typing import Any, overload
 
@@ -30,6 +31,9 @@ def _collective(collective: Op, x: Operand, group: Group | None, /, **attrs: Any
     x = xp.asarray(x)
     if x.device.session not in group._sessions:
         raise InvalidArgument(f"{name}: the tensor's session is not a member of the group")
+    if current_member() is None:
+        # This thread has yet to issue the other members' calls, without which this server cannot catch up.
+        x.device._link.pace.limit = math.inf
     member: dict[str, Any] = {"group": group._name, "rank": group._sessions.index(x.device.session), "size": len(group)}
     # Named storage must not stay locked while this member waits for the others.
     return apply(collective, x.copy() if x._handle.storage.named else x, **attrs, **member)

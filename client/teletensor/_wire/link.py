@@ -17,7 +17,7 @@ from teletensor._wire import sites
 from teletensor._wire.endpoint import Detached, Endpoint
 from teletensor._wire.feed import Feed
 from teletensor._wire.outbox import BATCH_BYTES, BATCH_ITEMS, Batch, Outbox, Request
-from teletensor._wire.pace import AHEAD_SECONDS, Cost, Pace
+from teletensor._wire.pace import Cost, Pace
 from teletensor._wire.refusals import Refusal, Refused
 from teletensor._wire.window import Window
 from teletensor_protocol import chunks, errors
@@ -381,7 +381,7 @@ class Link:
         if ahead <= min(window, 2):
             return False
         items = sum(batch.items for batch in self._unanswered.copy().values())
-        return ahead > window or (number > self._numbered and self.pace.small_seconds(items) > AHEAD_SECONDS)
+        return ahead > window or (number > self._numbered and self.pace.small_seconds(items) > self.pace.limit)
 
     def _cut(self) -> None:
         batch = self.outbox.next_batch(self._unanswered)

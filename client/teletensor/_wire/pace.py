@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-AHEAD_SECONDS = 1.5
-BATCH_SECONDS = AHEAD_SECONDS / 8
+_AHEAD_SECONDS = 1.5
+BATCH_SECONDS = _AHEAD_SECONDS / 8
 """A batch is answered as a whole, so a longer one would hold the news of its calls up."""
 SMALL_CALL_SECONDS = 5e-6
 
@@ -48,17 +48,18 @@ class Expense:
 
 class Pace:
     def __init__(self) -> None:
+        self.limit = _AHEAD_SECONDS
         self.rates: dict[object, Rate] = {}
         self._small = Rate(1, least=0.1, most=200)
         self._ahead: set[Expense] = set()
-        self._left = AHEAD_SECONDS
-        """Threads take from it without a lock. Each answer works it out afresh."""
+        self._seconds = 0.0
+        """Threads add to it without a lock. Each answer works it out afresh."""
 
     def has_room(self) -> bool:
-        return self._left > 0 or len(self._ahead) < _LEAST_CALLS
+        return self._seconds < self.limit or len(self._ahead) < _LEAST_CALLS
 
     def spend(self, cost: Cost) -> Expense:
-        self._left -= cost.seconds
+        self._seconds += cost.seconds
         self._ahead.add(expense := Expense(cost))
         return expense
 
@@ -77,4 +78,4 @@ class Pace:
         for rate, share in shares.items():
             rate.factor = min(max(rate.factor * ratio ** (share / largest), rate.least), rate.most)
         self._ahead.difference_update(expenses)
-        self._left = AHEAD_SECONDS - sum(expense.cost.seconds for expense in self._ahead.copy())
+        self._seconds = sum(expense.cost.seconds for expense in self._ahead.copy())
