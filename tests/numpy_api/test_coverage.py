@@ -29,7 +29,8 @@ def overridable():
         importlib.import_module(f"numpy.{module}")
     functions = [f for f in overrides.get_overridable_numpy_array_functions() if f.__module__ not in NOT_NUMERIC]
     ufuncs = [u for u in overrides.get_overridable_numpy_ufuncs() if u is getattr(np, u.__name__, None)]
-    return {name_of(function): function for function in (*functions, *ufuncs)}
+    named = {name_of(function): function for function in (*functions, *ufuncs)}
+    return {name: named[name] for name in sorted(named)}
 
 
 def exceptions():
