@@ -35,7 +35,7 @@ from teletensor._numpy.sorting import *
 from teletensor._numpy.statistics import *
 from teletensor._numpy.ufuncs import *
 from teletensor._ops import (
-    __array_namespace_info__, add_update, bfloat16, bincount, bool, broadcast_shapes, complex64, complex128, copy_data,
+    __array_namespace_info__, add_update, bfloat16, bool, broadcast_shapes, complex64, complex128, copy_data,
     dimshuffle, dynamic_slice, dynamic_update_slice, e, elemwise, finfo, float16, float32, float64, iinfo, inf, int8,
     int16, int32, int64, isdtype, matrix_transpose, moments, nan, newaxis, param_pack_concat, param_pack_split, pi,
     reduce, result_type, rsqrt, scalar, top_k, uint8, uint16, uint32, uint64, unique_all, unique_counts, unique_inverse,

@@ -14,7 +14,8 @@ def _lines(x: Tensor, axis: int | None) -> Tensor:
 
 def _shifts(bitorder: str, x: Tensor) -> Tensor:
     if bitorder not in ("big", "little"):
-        raise InvalidArgument(f"bitorder must be big or little, not {quote(bitorder)}")
+        error = InvalidArgument if isinstance(bitorder, str) else InvalidType
+        raise error(f"bitorder must be big or little, not {quote(bitorder)}")
     shifts = xp.arange(8, dtype=xp.uint8, device=x.device)
     return 7 - shifts if bitorder == "big" else shifts
 

@@ -5,7 +5,7 @@ from typing import Any
 import teletensor._ops as ops  # `xp` is a parameter of `interp`.
 from teletensor._core.dispatch import shape_of
 from teletensor._core.tensor import Axes, Tensor
-from teletensor._numpy.common import tensor
+from teletensor._numpy.common import complex_of, tensor
 from teletensor_protocol import dtypes
 from teletensor_protocol.errors import InvalidArgument, InvalidType, quote
 from teletensor_protocol.index import along
@@ -151,7 +151,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
         xp, fp = ops.concat([xp[-1:] - period, xp, xp[:1] + period]), ops.concat([fp[-1:], fp, fp[:1]])
     result = _between(x, xp, ops.real(fp))
     if fp.dtype.kind == "c":
-        result = result + 1j * _between(x, xp, ops.imag(fp))
+        result = complex_of(result, _between(x, xp, ops.imag(fp)))
     left, right = (
         fp[end] if given is None else tensor(given, fp.dtype, beside=x) for end, given in ((0, left), (-1, right))
     )

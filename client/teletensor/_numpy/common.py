@@ -1,5 +1,6 @@
 """What NumPy's functions have in common: their operands, `out`, and the calls that they cannot take."""
 
+import math
 from typing import Any
 
 from numpy.typing import DTypeLike
@@ -36,6 +37,14 @@ def tensors(*operands: Any) -> list[Tensor]:
     """Each as a tensor, with host data on the device of the others."""
     device = device_of(*operands)
     return [x if type(x) is Tensor else xp.asarray(x, device=device) for x in operands]
+
+
+def complex_of(real: Tensor, imaginary: Tensor) -> Tensor:
+    """`real + 1j * imaginary`, but an imaginary part that is not finite leaves the real one alone."""
+    turned = xp.where(xp.isnan(imaginary), complex(0, math.nan), 1j * imaginary)
+    for infinity in (math.inf, -math.inf):
+        turned = xp.where(imaginary == infinity, complex(0, infinity), turned)
+    return xp.add(real, turned)
 
 
 def deliver(result: Tensor, out: Tensor | None, *, casting: str = "same_kind") -> Tensor:

@@ -12,7 +12,7 @@ import teletensor._ops as xp
 from teletensor._core.dispatch import apply, is_number
 from teletensor._core.tensor import Operand, Tensor
 from teletensor._numpy import ufunc_formulas
-from teletensor._numpy.common import NeedsHost, deliver, tensor, tensors
+from teletensor._numpy.common import NeedsHost, complex_of, deliver, tensor, tensors
 from teletensor._numpy.ufunc_operands import promoted, store, weak_or_tensors
 from teletensor_protocol import dtypes
 from teletensor_protocol.errors import InvalidArgument, InvalidType
@@ -30,8 +30,8 @@ __all__ = [
 
 
 def by_parts(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    """A real function of a real tensor, or of both parts of a complex one. An infinite imaginary part spreads NaN."""
-    return function(xp.real(x)) + 1j * function(xp.imag(x)) if x.dtype.kind == "c" else function(x)
+    """A real function of a real tensor, or of both parts of a complex one."""
+    return complex_of(function(xp.real(x)), function(xp.imag(x))) if x.dtype.kind == "c" else function(x)
 
 
 def real(val: Operand, *, out: Tensor | None = None) -> Tensor:
@@ -94,7 +94,7 @@ def round(a: Operand, decimals: int = 0, out: Tensor | None = None) -> Tensor:
         return xp.round(part * scale) / scale if decimals > 0 else xp.round(part / scale) * scale
 
     if x.dtype.kind == "c":
-        return deliver(xp.where(xp.isinf(xp.imag(x)), xp.round(x), by_parts(rounded, x)), out)
+        return deliver(by_parts(rounded, x), out)
     return deliver(tensor(rounded(x), x.dtype), out)
 
 

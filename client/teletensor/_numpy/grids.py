@@ -193,7 +193,7 @@ def ravel_multi_index(
     modes = [mode] * len(shape) if isinstance(mode, str) else mode
     if not len(multi_index) == len(modes) == len(shape) or not 0 <= math.prod(shape) < 2**63:
         raise InvalidArgument(f"ravel_multi_index: expected coordinates and a mode for each axis of a valid {shape}")
-    axes = list(zip([integers(x, multi_index) for x in multi_index], shape, modes, strict=True))
+    axes = list(zip(map(integers, tensors(*multi_index)), shape, modes, strict=True))
     flat = xp.zeros((), xp.int64, device=device_of(multi_index))
     for x, length, rule in axes if letter(order, "CF") == "C" else axes[::-1]:
         if rule == "raise" or not length:

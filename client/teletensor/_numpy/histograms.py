@@ -11,7 +11,7 @@ import numpy as np
 import teletensor._ops as xp
 from teletensor._core.dispatch import shape_of
 from teletensor._core.tensor import Tensor
-from teletensor._numpy.common import tensor, tensors
+from teletensor._numpy.common import complex_of, tensor, tensors
 from teletensor._numpy.sorting import is_complex
 from teletensor._ops.indexing import write_at
 from teletensor._wire import sites
@@ -107,7 +107,7 @@ def histogram(
         return xp.histogram(a, bins, range, density, weights)
     a, weights = tensors(a, weights)
     real, edges = xp.histogram(a, bins, range, weights=xp.real(weights))
-    sums = real + 1j * xp.histogram(a, edges, weights=xp.imag(weights))[0]
+    sums = complex_of(real, xp.histogram(a, edges, weights=xp.imag(weights))[0])
     return sums / xp.astype(xp.diff(edges), xp.float64) / xp.sum(sums) if density else sums, edges
 
 

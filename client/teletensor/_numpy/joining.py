@@ -147,6 +147,8 @@ def insert(arr: Operand, obj: Any, values: Operand, axis: int | None = None) -> 
         raise InvalidArgument(f"insert: expected one position or a vector of them, not shape {places.shape}")
     if places.dtype == xp.bool:
         places = true_places(places)
+    elif places.dtype.kind not in "iu" and isinstance(obj, Tensor | np.ndarray):
+        raise OutOfRange(f"insert: the positions must be integers, not {places.dtype}")
     if isinstance(places, np.ndarray) and places.size and not -length <= places.min() <= places.max() <= length:
         raise OutOfRange(f"insert: a position is out of range for an axis of length {length}")
     count = places.size

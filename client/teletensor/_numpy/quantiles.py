@@ -34,7 +34,7 @@ _BETWEEN: dict[str, Any] = {
     "averaged_inverted_cdf": lambda n, q: (xp.ceil(n * q - 1) + xp.floor(n * q)) / 2,
     "interpolated_inverted_cdf": lambda n, q: n * q - 1,
     "hazen": lambda n, q: n * q - 0.5,
-    "weibull": lambda n, q: (n + 1) * q - 1,
+    "weibull": lambda n, q: n * q + q - 1,
     "median_unbiased": lambda n, q: n * q + (1 + q) / 3 - 1,
     "normal_unbiased": lambda n, q: n * q + q / 4 - 0.625,
 }
@@ -118,6 +118,13 @@ def _share(percent: Any) -> Any:
     return np.asarray(percent) / 100 if device_of(percent) is None else tensor(percent) / 100
 
 
+def _written(result: Tensor, out: Tensor | None) -> Tensor:
+    """A single number fills an `out` of any shape."""
+    if type(out) is Tensor and not result.ndim:
+        result = xp.broadcast_to(result, out.shape)
+    return deliver(result, out, casting="unsafe")
+
+
 def median(
     a: Operand, axis: Axes = None, out: Tensor | None = None, overwrite_input: bool = False, keepdims: bool = False
 ) -> Tensor:
@@ -155,7 +162,7 @@ def quantile(
 
     `method` is any of NumPy's thirteen, of which `inverted_cdf` takes `weights`.
     """
-    return deliver(_quantile(a, q, axis, method, keepdims, weights, skip_nan=False), out, casting="unsafe")
+    return _written(_quantile(a, q, axis, method, keepdims, weights, skip_nan=False), out)
 
 
 def percentile(
@@ -170,7 +177,7 @@ def percentile(
     weights: Operand | None = None,
 ) -> Tensor:
     """`quantile`, with `q` from 0 to 100."""
-    return deliver(_quantile(a, _share(q), axis, method, keepdims, weights, skip_nan=False), out, casting="unsafe")
+    return _written(_quantile(a, _share(q), axis, method, keepdims, weights, skip_nan=False), out)
 
 
 def nanquantile(

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 import teletensor._ops as xp
 from teletensor._core.tensor import Axes, Operand, Tensor
 from teletensor._numpy.common import tensor, tensors
@@ -137,6 +139,9 @@ def rot90(m: Operand, k: int = 1, axes: Sequence[int] = (0, 1)) -> Tensor:
 
 def roll(a: Operand, shift: ShapeLike, axis: Axes = None) -> Tensor:
     """Move elements `shift` places along `axis`, or in row-major order. Those that fall off come in at the start."""
+    if isinstance(shift, int | np.integer) and abs(int(shift)) >= 2**63:
+        a = tensor(a)
+        shift = int(shift) % (a.size or 1)
     return xp.roll(a, shift, axis)
 
 

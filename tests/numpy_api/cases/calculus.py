@@ -43,6 +43,17 @@ def _interp(d):
     return call(d.array(kinds="biuf"), knots, d.array(knots.shape), **options)
 
 
+def _parts(result, *_, **__):
+    return result.real, result.imag
+
+
+@case("interp", canonical=_parts)
+def _interp_of_infinite_parts(d):
+    values = d.array((40,), dtype="c16", finite=True)
+    values.imag[::3] = d.pick(np.inf, -np.inf, np.nan)
+    return call(np.arange(39) + 0.5, np.arange(40), values)
+
+
 @case("convolve", "correlate")
 def _convolve(d):
     a, v = (d.array(d.shape(d.pick(1, 1, 1, 1, 0), side=(1, 8))) for _ in range(2))

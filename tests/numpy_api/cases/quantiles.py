@@ -20,6 +20,11 @@ def _(draw):
     return call(x, draw.axes(x), **draw.some(keepdims=True))
 
 
+@case("quantile", "percentile")
+def _(draw):
+    return call(draw.array(kinds="if"), 0.5, out=np.zeros(draw.pick((), 1)))
+
+
 @case(*NAMES)
 def _(draw):
     x = draw.array(kinds="iuf", ndim=(1, 3))

@@ -74,7 +74,7 @@ def _(d):
 @case("roll")
 def _(d):
     x = d.array(ndim=(1, 3))
-    return call(a=x, shift=d.integer(-7, 7), axis=d.pick(None, d.axis(x), (0, -1)))
+    return call(a=x, shift=d.integer(-7, 7) + d.pick(0, 0, 2**100), axis=d.pick(None, d.axis(x), (0, -1)))
 
 
 @case("tile")
