@@ -3,17 +3,21 @@
     pytest -p tests.support.numpy_suite --pyargs numpy.lib.tests numpy.linalg.tests
 
 Those tests get a `numpy` in which each function that we have uploads its arrays, runs on the server, and downloads its
-results and its arguments. A call with anything but plain numbers is left to NumPy, and a test counts only if some call of
-its own has reached us. `NUMPY_SUITE_REPORT` names a file for the outcomes, as JSON.
+results and its arguments. Ufuncs stay NumPy's, and so does a call with anything but plain numbers. A test counts only
+if some call of its own has reached us. One that misses a warning or NumPy's wording of an error runs on, so that its
+values are still checked, and fails at its end. `NUMPY_SUITE_REPORT` names a file for the outcomes, as JSON.
 """
 
 import functools
 import importlib
 import json
 import os
+import re
 import sys
 import types
+import warnings
 from collections import Counter
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +25,7 @@ import pytest
 from numpy.testing import overrides
 
 import teletensor as tt
-from teletensor._interop.numpy_protocols import namesake
+from teletensor._interop.numpy_protocols import _AS_NUMPYS, namesake
 from teletensor._numpy.common import NeedsHost
 from teletensor_protocol import dtypes
 
@@ -29,13 +33,15 @@ _MODULES = ("numpy", "numpy.linalg", "numpy.fft", "numpy.lib.stride_tricks")
 _PLAIN = (bool, int, float, complex, str, slice, range, types.NoneType, types.EllipsisType)
 _LEFT_TO_NUMPY = """
     array asarray asanyarray ascontiguousarray asfortranarray require copy astype empty zeros ones full arange eye
-    empty_like zeros_like ones_like full_like frombuffer fromfile fromiter fromstring loadtxt genfromtxt save savetxt savez
-    savez_compressed shares_memory may_share_memory array2string array_repr array_str
+    empty_like zeros_like ones_like full_like frombuffer fromfile fromiter fromstring loadtxt genfromtxt save savetxt
+    savez savez_compressed shares_memory may_share_memory array2string array_repr array_str
 """
 """The tests build their inputs with these, or ask about the host's memory and files."""
 
 _calls = Counter()
+_missed = []
 _outcomes = {}
+_strictly_raises = pytest.raises
 
 
 class _NotNumbers(Exception):
@@ -74,11 +80,19 @@ def _down(item, pairs):
 def _adapted(theirs):
     @functools.wraps(theirs)
     def call(*args, **kwargs):
+        # A failure while a module is imported would hide all of its tests.
+        if not os.environ.get("PYTEST_CURRENT_TEST", "").endswith("(call)"):
+            return theirs(*args, **kwargs)
         pairs = {}
         try:
+            if isinstance(kwargs.get("dtype"), str):
+                _up(np.dtype(kwargs["dtype"]), pairs)
             ours = _up(args, pairs), {name: _up(value, pairs) for name, value in kwargs.items()}
             _calls[theirs] += 1
-            result = _down(namesake(theirs)(*ours[0], **ours[1]), pairs)
+            result = namesake(theirs)(*ours[0], **ours[1])
+            if theirs in _AS_NUMPYS:
+                result = _AS_NUMPYS[theirs](result, tt.asarray(ours[0][0]))
+            result = _down(result, pairs)
         except _NotNumbers:
             return theirs(*args, **kwargs)
         except (NeedsHost, tt.errors.InvalidType) as error:
@@ -87,8 +101,6 @@ def _adapted(theirs):
                 raise
             _calls[theirs] -= 1
             return theirs(*args, **kwargs)
-        except tt.errors.LinAlgError as error:
-            raise np.linalg.LinAlgError(*error.args) from None
         for array, x in pairs.values():
             if x._handle.storage.version:
                 array[...] = x.numpy()
@@ -112,13 +124,48 @@ class _Numpy(types.ModuleType):
 _stand_ins = {}
 
 
+@contextmanager
+def _raises(expected, match=None):
+    with _strictly_raises(expected) as caught:
+        yield caught
+    if match and not re.search(match, str(caught.value)):
+        _missed.append(f"another wording: {caught.value}")
+
+
+@contextmanager
+def _warns(expected, match=None):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        yield caught
+    if not any(issubclass(one.category, expected) and re.search(match or "", str(one.message)) for one in caught):
+        _missed.append(f"no such warning: {match or expected}")
+
+
+def _block_or_call(check):
+    def either(expected=Warning, *call, **kwargs):
+        if not call:
+            return check(expected, **kwargs)
+        with check(expected):
+            return call[0](*call[1:], **kwargs)
+
+    return either
+
+
+def _raises_regex(expected, match, *call, **kwargs):
+    return _block_or_call(functools.partial(_raises, match=match))(expected, *call, **kwargs)
+
+
 def pytest_configure(config):
-    for name in ("numpy.ma", "numpy.testing", "numpy.random", "numpy.matlib", "numpy.polynomial", *_MODULES):
+    patch = pytest.MonkeyPatch()
+    config.add_cleanup(patch.undo)
+    patch.setattr(pytest, "raises", _block_or_call(_raises))
+    patch.setattr(pytest, "warns", _block_or_call(_warns))
+    patch.setattr(np.testing, "assert_raises_regex", _raises_regex)
+    for name in ("numpy.ma", "numpy.testing", "numpy.random", "numpy.polynomial", *_MODULES):
         module = importlib.import_module(name)
         if name in _MODULES:
             _stand_ins[id(module)] = stand_in = _Numpy(name)
             stand_in.__wrapped__ = module
-    config.add_cleanup(tt.connect(device=os.environ.get("TEST_DEVICES", "cpu")).close)
+    config.add_cleanup(tt.connect(device="cpu").close)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -137,13 +184,21 @@ def pytest_make_collect_report(collector):
 
 
 @pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    _calls.clear()
+    _missed.clear()
+    yield
+    if _missed:
+        pytest.fail(_missed[0])
+
+
+@pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield
-    if call.when == "call" and _calls.total() and not report.skipped:
-        test = f"{item.path.stem}::{item.nodeid.partition('::')[2]}"
-        _outcomes[test] = call.excinfo.exconly().strip()[:400] if report.failed and call.excinfo else ""
-    if call.when == "teardown":
-        _calls.clear()
+    # A failure is reported even if no call has reached us, since it is then a fault of this plugin.
+    if report.failed or (call.when == "call" and report.passed and _calls.total()):
+        test = f"{item.path.parents[1].name}/{item.path.stem}::{item.nodeid.partition('::')[2]}"
+        _outcomes[test] = call.excinfo.exconly().strip()[:400] if call.excinfo else report.longreprtext
     return report
 
 
