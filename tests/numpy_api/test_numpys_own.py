@@ -46,7 +46,6 @@ REASONS = {
     "makes a call that NumPy has deprecated": r"test_qr_mode_full_future_warning|test_s_contains_none",
     "counts rounding noise towards a rank": r"Lstsq::test_rcond:",
     "expects a histogram's range or a tolerance to widen float32": r"Histogram::test_precision:|test_nep50_isclose",
-    "FAULT: linspace gives zeros when its step underflows": r"test_denormal_numbers",
 }
 """Patterns for `test: message`. The first that matches explains a failure."""
 

@@ -74,3 +74,8 @@ def test_mistakes(cpu, call, kind, words):
     with pytest.raises(kind, match=words) as caught:
         call()
     assert isinstance(caught.value, tt.Error)
+
+
+def test_linspace_with_a_step_too_small_for_a_float(session):
+    least = np.finfo(float).smallest_subnormal
+    assert tt.linspace(0, 3 * least, 8).tolist() == np.linspace(0, 3 * least, 8).tolist()

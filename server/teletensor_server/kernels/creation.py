@@ -41,7 +41,11 @@ def linspace(xp: Namespace, start: Array, stop: Array, *, num: int, endpoint: bo
     if not result.size:
         return xp.zeros(result.shape, result.dtype)
     counts = xp.astype(xp.arange(num), start.dtype).reshape((num, *[1] * (result.ndim - 1)))
-    points = counts * ((stop - start) / max(num - endpoint, 1))
+    gaps, width = max(num - endpoint, 1), stop - start
+    underflows = (width / gaps == 0) & (result.kind == "f")
+    points = counts * xp.where(underflows, width, width / gaps)
+    if result.kind == "f":
+        points /= xp.astype(underflows, points.dtype) * (gaps - 1) + 1
     points += start
     if endpoint and num > 1:
         points[-1] = stop
