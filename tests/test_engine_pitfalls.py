@@ -65,7 +65,7 @@ def test_picking_from_a_huge_view_costs_only_what_is_picked(limited):
 @pytest.mark.parametrize("count", [120_000, pytest.param(1_000_000, marks=pytest.mark.slow)])
 def test_views_count_against_the_limit(limited, count):
     x = tt.arange(4)
-    views = [x[1:] for _ in range(count)]
+    views = [x[np.int64(1) :] for _ in range(count)]  # With a plain 1 they would all be one view.
     for refused in (views[50_000], views[-1], views[50_000] + 1):
         with pytest.raises(MemoryError, match=r"getitem: .*limit of 32 MiB .*test_engine_pitfalls.py"):
             refused.numpy()

@@ -15,7 +15,6 @@ from teletensor_server.config import Config
 from teletensor_server.memory.values import Storage
 from teletensor_server.runtime.fusion.chain import Chain
 from teletensor_server.server import Server
-from teletensor_server.worker import session as worker_session
 from tests.support.servers import eventually
 
 
@@ -69,7 +68,7 @@ def _waiting_chain(jit, xp, move):
 
 
 def _compare(device):
-    worker_session._CHAIN_WAIT_SECONDS = 60
+    Chain.patience = 60
     server = Server(Config("127.0.0.1:0", (device,), 2, None, None, 1, 600, False, shared_memory=False))
 
     def move():

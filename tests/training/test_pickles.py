@@ -46,5 +46,5 @@ def test_errors_of_private_classes_cross_between_processes(cpu, tmp_path):
     for fail in (lambda: tt.load(tmp_path / "none.npy"), lambda: tt.ones(1).__array__(copy=False)):
         with pytest.raises(tt.Error) as caught:
             fail()
-        assert private_names(caught.value) == []
+        assert private_names(caught.type) == []
         assert type(pickle.loads(pickle.dumps(caught.value))) is caught.type

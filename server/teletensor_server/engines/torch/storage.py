@@ -51,11 +51,11 @@ def copyto(destination: Array, source: Array) -> None:
     destination.copy_(source)
 
 
-@allocates(lambda count: 56 * count)
 def fill_where(x: Array, mask: Array, value: Array) -> None:
     torch.where(mask, value, x, out=x)  # `masked_fill_` would wait for a GPU to read the value.
 
 
+@allocates(lambda count: 56 * count)
 def set_at(x: Array, indices: tuple[Array, ...], values: Array) -> None:
     # PyTorch leaves open which of the repeated indices wins, so all of them get the last one's value.
     indices = torch.broadcast_tensors(*indices)
