@@ -73,4 +73,4 @@ def test_each_takes_numpys_parameters(name):
         if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY) and not is_private:
             ours.bind_partial(**{parameter.name: None})
         if parameter.kind is parameter.POSITIONAL_OR_KEYWORD and "args" not in ours.parameters:
-            assert positions.index(parameter.name) == position
+            assert positions.index(parameter.name.removeprefix("a_") if name == "clip" else parameter.name) == position

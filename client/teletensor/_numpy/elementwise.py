@@ -108,12 +108,12 @@ def fix(x: Operand, out: Tensor | None = None) -> Tensor:
 
 def clip(
     a: Operand,
-    a_min: Operand | None = None,
-    a_max: Operand | None = None,
-    out: Tensor | None = None,
-    *,
     min: Operand | None = None,
     max: Operand | None = None,
+    out: Tensor | None = None,
+    *,
+    a_min: Operand | None = None,
+    a_max: Operand | None = None,
     where: Any = True,
     dtype: DTypeLike | None = None,
     casting: str = "same_kind",
