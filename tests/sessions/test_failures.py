@@ -3,6 +3,7 @@
 import inspect
 import signal
 import socket
+import time
 
 import numpy as np
 import pytest
@@ -106,10 +107,17 @@ def test_a_client_that_outruns_the_server_is_held_back_but_can_cancel(server, cp
         for _ in range(bound + 1000):
             issued.append(x + 1)
 
+    def is_held():
+        count = len(issued)
+        time.sleep(0.3)
+        return len(issued) == count > 0
+
     flood = in_thread(issue)
-    eventually(lambda: cpu._link._is_too_far(cpu._link._numbered + 1, link._WINDOW) and cpu._link.outbox._stalled)
-    assert len(issued) < bound
-    cpu.cancel()
+    try:
+        eventually(is_held)
+        assert len(issued) < bound
+    finally:
+        cpu.cancel()
     flood.result(60)
     assert issued[-1].tolist() == [1]
 
