@@ -11,7 +11,7 @@ from teletensor_protocol.stream import ENCODING
 from teletensor_protocol.v1.session_pb2 import OpenRequest
 from teletensor_protocol.v1.session_pb2_grpc import SessionServiceStub
 from tests.support.certificates import issue
-from tests.support.servers import Server, eventually, in_thread
+from tests.support.servers import Server, eventually, in_thread, run_python
 from tests.support.users import TOKENS, write_tokens
 
 
@@ -80,3 +80,21 @@ def test_a_lease_that_was_cut_short_is_renewed_in_time():
         # The first SDKs would renew theirs only every 30 s.
         with pytest.raises(grpc.RpcError, match="pass lease="):
             stub.Open(OpenRequest(encoding=ENCODING, lease_seconds=600))
+
+
+@pytest.mark.parametrize("token", ["", "secret"])
+def test_a_call_that_comes_just_after_its_channel_is_closed_raises(cpu, token):
+    """A session's threads may make one as it ends, and gRPC's own channel would take the process down."""
+    program = """if True:
+        import sys, teletensor as tt
+        from teletensor_protocol.v1 import admin_pb2_grpc, session_pb2
+        with tt.connect(sys.argv[1], token=sys.argv[2]) as session:
+            link = session._link
+        for method in (lambda: link.stub.Forfeit, lambda: admin_pb2_grpc.AdminServiceStub(link.channel).GetUsage):
+            try:
+                method()(session_pb2.ForfeitRequest())
+            except ValueError:
+                print("refused")
+    """
+    run = run_python(program, cpu._link.endpoint.address, token)
+    assert (run.returncode, run.stdout.split()) == (0, ["refused"] * 2), run.stderr

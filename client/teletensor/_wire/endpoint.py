@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeVar
 import grpc
 
 from teletensor._wire import refusals
-from teletensor._wire.bearer import Bearer
+from teletensor._wire.channel import Channel
 from teletensor_protocol import credentials, errors
 from teletensor_protocol.credentials import File
 from teletensor_protocol.limits import MAX_MESSAGE_BYTES
@@ -97,7 +97,7 @@ class Endpoint:
             channel = grpc.insecure_channel(self.address, list(options.items()))
         else:
             channel = grpc.secure_channel(self.address, self.tls, list(options.items()))
-        return grpc.intercept_channel(channel, Bearer(self.token)) if self.token else channel
+        return Channel(channel, self.token)
 
     @property
     def _host_and_port(self) -> tuple[str, int]:
