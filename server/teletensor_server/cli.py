@@ -90,6 +90,7 @@ def serve(
     ] = None,
     user_memory_limit: Annotated[int | None, _size("user-memory-limit", "For each user, over all devices.")] = None,
     max_sessions: Annotated[int, _flag("max-sessions", "Open sessions, over all users.", min=1)] = 256,
+    user_max_sessions: Annotated[int | None, _flag("user-max-sessions", "Open sessions of one user.", min=1)] = None,
     max_lease: Annotated[float, _flag("max-lease", "The longest lease, in seconds.", min=1)] = 86400,
     tokens: Annotated[Path | None, _file("tokens", "One user:token a line. It is read again when it changes.")] = None,
     tls_cert: Annotated[Path | None, _file("tls-cert", "The server's certificate chain, as PEM.")] = None,
@@ -125,6 +126,12 @@ def serve(
     allow_tf32: Annotated[
         bool, _flag("allow-tf32", "Let GPUs multiply float32 with 10 bits of precision, which is faster.")
     ] = False,
+    worker_idle: Annotated[
+        float, _flag("worker-idle", "Seconds for which a user's worker outlives their last session or call.", min=0)
+    ] = Config.worker_idle,
+    single_process: Annotated[
+        bool, _flag("single-process", "Run all users' ops in the server's own process, as on macOS and Windows.")
+    ] = False,
     end_with_stdin: Annotated[bool, typer.Option("--end-with-stdin", hidden=True)] = False,
     scratch_folder: Annotated[Path | None, typer.Option("--scratch-folder", hidden=True)] = None,
 ) -> None:
@@ -157,6 +164,9 @@ def serve(
         peers=_listed(peers),
         shared_memory=not no_shared_memory,
         allow_tf32=allow_tf32,
+        user_max_sessions=user_max_sessions,
+        single_process=single_process,
+        worker_idle=worker_idle,
     )
 
     def end_for(error: str) -> None:

@@ -18,9 +18,9 @@ class Complaints:
         self._logged, self._logged_at = 0, -math.inf
         self._lock = threading.Lock()
 
-    def add(self, template: str, *values: object) -> None:
+    def add(self, template: str, *values: object, times: int = 1) -> None:
         with self._lock:
-            self.count += 1
+            self.count += times
             if time.monotonic() - self._logged_at < _QUIET_SECONDS:
                 return
             skipped, self._logged, self._logged_at = self.count - self._logged - 1, self.count, time.monotonic()

@@ -34,6 +34,9 @@ class Config:
     peers: tuple[str, ...] = ()
     shared_memory: bool = True
     allow_tf32: bool = False
+    user_max_sessions: int | None = None
+    single_process: bool = False
+    worker_idle: float = 30
 
 
 def parse_size(text: str) -> int:

@@ -2,15 +2,26 @@
 
 import logging
 from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
+from google.protobuf.message import DecodeError, Message
 
-from teletensor_protocol.errors import Error, InternalError, LinAlgError, OutOfMemory, shorten
+from teletensor_protocol.errors import Error, InternalError, InvalidArgument, LinAlgError, OutOfMemory, shorten
 
 log = logging.getLogger("teletensor")
 
+_Message = TypeVar("_Message", bound=Message)
+
 EXPLAINERS: list[Callable[[Exception], Error | None]] = []
 """Each knows the errors of one library that are the user's to mend."""
+
+
+def parse(kind: type[_Message], data: bytes) -> _Message:
+    try:
+        return kind.FromString(data)
+    except DecodeError:
+        raise InvalidArgument(f"the request is not a valid {kind.DESCRIPTOR.name}") from None
 
 
 def typed(error: Exception) -> Error:

@@ -25,7 +25,7 @@ from teletensor_server.front.session_service import SessionService
 from teletensor_server.front.sessions import Sessions
 from teletensor_server.front.tensor_service import TensorService
 from teletensor_server.front.window_service import WindowService
-from teletensor_server.worker.worker import Worker
+from teletensor_server.supervisor.supervisor import Supervisor
 
 log = logging.getLogger("teletensor")
 
@@ -58,10 +58,11 @@ class Server:
         # What is quick to check comes first, since loading the data folder may take long.
         listen = Address.parse(config.listen, "--listen")
         metrics_listen = config.metrics_listen and Address.parse(config.metrics_listen, "--metrics-listen")
-        self._access = Access(config, listen)
         listen.check_free()
-        self.worker = Worker(config, on_fatal_error)
-        self.sessions = Sessions(config, self.worker)
+        self.supervisor = Supervisor(config)
+        self._access = Access(config, listen)
+        self.supervisor.start(on_fatal_error)
+        self.sessions = Sessions(config, self.supervisor)
 
         # Each open stream keeps a thread, and there must always be more for health. They start as needed.
         threads = ThreadPoolExecutor(16 * config.max_sessions + 256, "rpc", _quiet_arithmetic)
@@ -71,22 +72,24 @@ class Server:
         self._add_services(config, Binder(self._grpc, self._access, metrics.CallMetrics(registry)))
         self.address = self._listen(listen)
         if metrics_listen:
-            metrics.serve(metrics_listen, registry, self.worker, self.sessions)
+            metrics.serve(metrics_listen, registry, self.supervisor, self.sessions)
         self._admins = config.admins
         self._warn_of_absentees()
         self._access.watch(self._expel)
         self._grpc.start()
-        devices = ", ".join(f"{d.name} ({format_size(d.memory_limit_bytes)})" for d in self.worker.describe().devices)
+        devices = ", ".join(
+            f"{d.name} ({format_size(d.memory_limit_bytes)})" for d in self.supervisor.describe().devices
+        )
         log.info("serving %s with %d threads on %s; %s", devices, config.threads, self.address, self._access)
 
     def _add_services(self, config: Config, binder: Binder) -> None:
-        tensors = TensorService(config.admins, self.worker, self.sessions)
+        tensors = TensorService(config.admins, self.supervisor, self.sessions)
         neighbours = neighbourhood() if config.shared_memory else ""
         names = [
-            binder.add(service_pb2, tensors, unparsed=["Upload"], on_failure=self.worker.note_failure),
-            binder.add(session_pb2, SessionService(self.worker, self.sessions, neighbours), unparsed=["Feed"]),
+            binder.add(service_pb2, tensors, unparsed=tensors.UNPARSED, on_failure=self.supervisor.note_failure),
+            binder.add(session_pb2, SessionService(self.supervisor, self.sessions, neighbours), unparsed=["Feed"]),
             binder.add(window_pb2, WindowService(self.sessions, neighbours)),
-            binder.add(admin_pb2, AdminService(config.admins, self.worker, self.sessions)),
+            binder.add(admin_pb2, AdminService(config.admins, self.supervisor, self.sessions)),
         ]
         mirror = reflection.ReflectionServicer([*names, reflection.SERVICE_NAME, health.SERVICE_NAME])
         binder.add(reflection_pb2, mirror)
@@ -104,7 +107,7 @@ class Server:
         return text if address.port is None else f"{address.host}:{port}"
 
     def _warn_of_absentees(self) -> None:
-        self._access.warn_of_absentees(self._admins, [usage.user for usage in self.worker.usage() if usage.names])
+        self._access.warn_of_absentees(self._admins, [usage.user for usage in self.supervisor.usage() if usage.names])
 
     def reload(self) -> None:
         self._access.reload()
@@ -122,5 +125,5 @@ class Server:
         for session in self.sessions.all():
             self.sessions.close(session, "the server stopped")
         self._access.drain(_GRACE_SECONDS)
-        self.worker.stop()
+        self.supervisor.stop()
         self._grpc.stop(_HANG_UP_SECONDS).wait(2 * _HANG_UP_SECONDS)

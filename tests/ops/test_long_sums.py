@@ -6,7 +6,7 @@ import scipy.special
 
 import teletensor as tt
 from teletensor import nn
-from teletensor_server.engines import open_engine
+from teletensor_server.engines import prepare_engine
 from teletensor_server.memory.values import from_host
 from tests.support.allocations import measure
 from tests.support.cases import floats
@@ -120,5 +120,5 @@ def test_accuracy_is_charged_for(session, device, name):
     with spying() as calls:
         SUMS[name][0](tt.asarray(SINGLE))
     for call in calls:
-        usage = measure(open_engine(device, 1), call.op, call.operands, call.attrs, from_host)
+        usage = measure(prepare_engine(device, 1)(), call.op, call.operands, call.attrs, from_host)
         assert usage.allocated <= usage.charged + 400 * 2**10, call.op

@@ -16,7 +16,7 @@ from teletensor_protocol.ops.elementwise import NEGATIVE
 from teletensor_protocol.ops.products import EINSUM, MATMUL
 from teletensor_protocol.ops.tape import ALIAS
 from teletensor_protocol.spec import permuted_view
-from teletensor_server.engines import open_engine
+from teletensor_server.engines import prepare_engine
 from teletensor_server.memory import values
 from tests.cases import TABLE
 from tests.conftest import DEVICES
@@ -32,7 +32,7 @@ SLACK = {SMALL: 24 * 2**10, LARGE: 400 * 2**10}
 pytestmark = pytest.mark.filterwarnings("ignore")
 CASES = [case for case in TABLE if "scratch" not in case.exempt]
 each_case = pytest.mark.parametrize("case", CASES, ids=[case.name for case in CASES])
-engine_of = functools.cache(lambda device: open_engine(device, CONFIG.threads))
+engine_of = functools.cache(lambda device: prepare_engine(device, CONFIG.threads)())
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -69,7 +69,8 @@ def _waiting_chain(jit, xp, move):
 
 def _compare(device):
     Chain.patience = 60
-    server = Server(Config("127.0.0.1:0", (device,), 2, None, None, 1, 600, False, shared_memory=False))
+    config = Config("127.0.0.1:0", (device,), 2, None, None, 1, 600, False, shared_memory=False, single_process=True)
+    server = Server(config)
 
     def move():
         session.sync()

@@ -16,7 +16,8 @@ from teletensor_protocol.v1 import window_pb2 as pb
 from teletensor_protocol.v1.service_pb2 import Transfer
 from teletensor_protocol.v1.session_pb2 import Put
 from teletensor_protocol.v1.window_pb2_grpc import WindowServiceStub
-from teletensor_server.memory.windows import WINDOW_BYTES, memory_file
+from teletensor_server.ipc.libc import memory_file
+from teletensor_server.memory.windows import WINDOW_BYTES
 from tests.support.relay import DOWN, UP, Relay
 from tests.support.servers import Server, eventually, in_thread, run_python
 from tests.support.wire import RawSession, command

@@ -27,11 +27,14 @@ class Usage(NamedTuple):
     charged: int
 
 
-class _WatchedPool(Pool):
-    def __setattr__(self, name, value):
-        super().__setattr__(name, value)
-        if name == "used":
-            self.peak = max(getattr(self, "peak", 0), value)
+class _WatchedCells(list):
+    """An account's use, and its ceiling."""
+
+    peak = 0
+
+    def __setitem__(self, index, value):
+        super().__setitem__(index, value)
+        self.peak = max(self.peak, self[0])
 
 
 @contextlib.contextmanager
@@ -57,9 +60,8 @@ def _profiling(peaks):
 
 def measure(engine, op, operands, attrs, upload, out=None):
     """None if the op refuses these operands. `upload` makes a value of an account and an array."""
-    ledger = Ledger({engine: ROOM}, None)
-    pool = ledger.devices[engine] = _WatchedPool(engine.name, ROOM)
-    context = OpContext("test", ledger.accounts("test"), CONFIG)
+    context = OpContext("test", Ledger({engine: Pool(engine.name, ROOM)}, None).accounts("test"), CONFIG)
+    context.accounts[engine].cells = cells = _WatchedCells([0, ROOM])
     inputs = op.pad([upload(context.accounts[engine], x) if isinstance(x, np.ndarray) else x for x in operands])
     specs = [x.spec if isinstance(x, values.Value) else spec_of(x) for x in inputs]
     if out is not None:
@@ -68,7 +70,7 @@ def measure(engine, op, operands, attrs, upload, out=None):
         call = Call(op, specs, attrs, engine, out and out.spec)
     except tt.Error:
         return None
-    before = pool.peak = pool.used
+    before = cells.peak = cells[0]
     peaks = []
     profiling = _profiling(peaks) if engine.library == "torch" else contextlib.nullcontext()
     with profiling, _tracing(peaks), np.errstate(all="ignore"):
@@ -78,4 +80,4 @@ def measure(engine, op, operands, attrs, upload, out=None):
         if isinstance(failure, values.Spoiled):
             assert failure.reason != tt.errors.InternalError.reason, failure.error()
             return None
-    return Usage(sum(peaks), pool.peak - before)
+    return Usage(sum(peaks), cells.peak - before)

@@ -8,6 +8,7 @@ import tempfile
 import threading
 import time
 from concurrent.futures import Future
+from contextlib import suppress
 
 import grpc
 import psutil
@@ -53,12 +54,42 @@ class Server:
         self._log.seek(0)
         return self._log.read()
 
+    def processes(self):
+        """The front, the process that forks workers, and the workers."""
+        front = psutil.Process(self.process.pid)
+        return [front, *front.children(recursive=True)]
+
+    def workers(self):
+        return [worker for forks in psutil.Process(self.process.pid).children() for worker in forks.children()]
+
+    def send_signal(self, how):
+        """To all its processes."""
+        for process in self.processes():
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(how)
+
+    def _total(self, file, *fields):
+        total = 0
+        for process in self.processes():
+            with suppress(OSError), open(f"/proc/{process.pid}/{file}") as lines:
+                sizes = {name: int(size[0]) for name, *size in map(str.split, lines) if size[1:] == ["kB"]}
+                total += sum(sign * sizes.get(f"{name}:", 0) for sign, name in fields)
+        return total * 1024
+
     def resident_bytes(self):
-        return psutil.Process(self.process.pid).memory_info().rss
+        """Of all its processes. A page that several have counts once."""
+        return self._total("smaps_rollup", (1, "Pss_Anon"), (1, "Pss_Shmem")) + self._libraries()
+
+    def _libraries(self):
+        return psutil.Process(self.process.pid).memory_info().shared - self._front_status("RssShmem")
+
+    def _front_status(self, field):
+        with open(f"/proc/{self.process.pid}/status") as status:
+            return next(int(line.split()[1]) for line in status if line.startswith(f"{field}:")) * 1024
 
     def peak_resident_bytes(self):
-        with open(f"/proc/{self.process.pid}/status") as status:
-            return next(int(line.split()[1]) for line in status if line.startswith("VmHWM:")) * 1024
+        """As if all its processes had had their peaks at once."""
+        return self.resident_bytes() + self._total("status", (1, "VmHWM"), (-1, "VmRSS"))
 
     def used_bytes(self):
         """What the server has charged against its memory limits."""

@@ -17,9 +17,19 @@ from teletensor_protocol.v1.admin_pb2_grpc import AdminServiceStub
 def sessions(
     remote: Remote,
     kill: Annotated[str | None, typer.Option(metavar="ID", help="End this session and free its tensors.")] = None,
+    kill_user: Annotated[
+        str | None, typer.Option(metavar="USER", help="End all of this user's sessions, and stop their ops at once.")
+    ] = None,
 ) -> None:
     """List your open sessions, or as an admin everyone's."""
     admin = AdminServiceStub(remote.channel)
+    if kill_user is not None:
+        if kill is not None:
+            raise typer.BadParameter("give --kill or --kill-user, not both")
+        ended = admin.EndWorker(pb.EndWorkerRequest(user=kill_user)).sessions
+        if remote.json:
+            output.print_json({"closed": list(ended)})
+        return
     if kill is not None:
         admin.CloseSession(pb.CloseSessionRequest(id=kill))
         if remote.json:
@@ -38,7 +48,7 @@ def session_table(found: Iterable[pb.SessionInfo]) -> Table:
         (
             session.id,
             session.user,
-            "busy" if session.busy else "idle",
+            _state(session),
             format_duration(session.age_seconds),
             format_duration(session.lease_left_seconds),
             f"{session.tensors:,}",
@@ -48,6 +58,14 @@ def session_table(found: Iterable[pb.SessionInfo]) -> Table:
         for session in found
     ]
     return output.table(["SESSION", "USER", "STATE", *numbers], rows, right=numbers)
+
+
+def _state(session: pb.SessionInfo) -> str:
+    if session.running:
+        return f"{session.running} {format_duration(session.running_seconds)}"
+    if session.busy:
+        return "busy"
+    return "cut off" if session.HasField("connected") and not session.connected else "idle"
 
 
 def fields(message: Message) -> dict[str, Any]:

@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 import grpc
 
+from teletensor._wire import orphans, sites
 from teletensor._wire import progress as bars
-from teletensor._wire import sites
 from teletensor._wire.endpoint import Detached, Endpoint
 from teletensor._wire.feed import Feed
 from teletensor._wire.outbox import BATCH_BYTES, BATCH_ITEMS, Batch, Outbox, Request
@@ -102,9 +102,20 @@ class Link:
                         f"a lease of {self._lease:g} s is longer than the limit of {longest:g} s"
                     )
                 self._lease = longest
-            request = pb.OpenRequest(encoding=ENCODING, lease_seconds=self._lease, neighbourhood=neighbourhood())
-            opened: pb.OpenResponse = self.stub.Open(request, timeout=timeout)
-        return opened
+        request = pb.OpenRequest(
+            encoding=ENCODING, lease_seconds=self._lease, neighbourhood=neighbourhood(), client=orphans.this_process()
+        )
+        while True:
+            try:
+                with self.endpoint.translated():
+                    opened: pb.OpenResponse = self.stub.Open(request, timeout=timeout)
+            except errors.LimitExceeded:
+                if orphans.close_all(self.channel, timeout):
+                    continue
+                raise
+            if opened.has_cut_off_siblings:
+                orphans.close_all(self.channel, timeout)
+            return opened
 
     # What the user's threads call.
 

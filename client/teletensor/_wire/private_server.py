@@ -26,7 +26,8 @@ class PrivateServer:
     def __init__(self, device: str | None) -> None:
         self._folder = Path(tempfile.mkdtemp(prefix="teletensor-"))
         socket, tokens, token = self._folder / "socket", self._folder / "tokens", ""
-        flags = ["--max-lease", str(LEASE), "--end-with-stdin", "--scratch-folder", str(self._folder)]
+        flags = ["--single-process", "--max-lease", str(LEASE)]
+        flags += ["--end-with-stdin", "--scratch-folder", str(self._folder)]
         if HAS_SOCKET_FILES and len(bytes(socket)) <= _SOCKET_PATH_BYTES:
             flags += ["--listen", f"unix:{socket}"]
         else:

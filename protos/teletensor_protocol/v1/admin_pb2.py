@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from teletensor_protocol.v1 import service_pb2 as teletensor__protocol_dot_v1_dot_service__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"teletensor_protocol/v1/admin.proto\x12\rteletensor.v1\x1a$teletensor_protocol/v1/service.proto\"\x15\n\x13ListSessionsRequest\"D\n\x14ListSessionsResponse\x12,\n\x08sessions\x18\x01 \x03(\x0b\x32\x1a.teletensor.v1.SessionInfo\"\x9a\x01\n\x0bSessionInfo\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04user\x18\x02 \x01(\t\x12\x13\n\x0b\x61ge_seconds\x18\x03 \x01(\x01\x12\x1a\n\x12lease_left_seconds\x18\x04 \x01(\x01\x12\x0c\n\x04\x62usy\x18\x05 \x01(\x08\x12\x0f\n\x07tensors\x18\x06 \x01(\x04\x12\x14\n\x0cmemory_bytes\x18\x07 \x01(\x04\x12\x0b\n\x03ops\x18\x08 \x01(\x04\"!\n\x13\x43loseSessionRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\x16\n\x14\x43loseSessionResponse\"2\n\x13RemoveTensorRequest\x12\r\n\x05owner\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"\x16\n\x14RemoveTensorResponse\"\x13\n\x11\x43learCacheRequest\"\x14\n\x12\x43learCacheResponse\"\x11\n\x0fGetUsageRequest\"\xb5\x01\n\x10GetUsageResponse\x12\x34\n\x06server\x18\x01 \x01(\x0b\x32$.teletensor.v1.GetServerInfoResponse\x12\x16\n\x0euptime_seconds\x18\x02 \x01(\x01\x12\'\n\x05users\x18\x03 \x03(\x0b\x32\x18.teletensor.v1.UserUsage\x12*\n\x07largest\x18\x04 \x03(\x0b\x32\x19.teletensor.v1.HeldTensor\"\xd2\x01\n\tUserUsage\x12\x0c\n\x04user\x18\x01 \x01(\t\x12?\n\x0cmemory_bytes\x18\x02 \x03(\x0b\x32).teletensor.v1.UserUsage.MemoryBytesEntry\x12\x10\n\x08sessions\x18\x03 \x01(\r\x12\r\n\x05names\x18\x04 \x01(\x04\x12\x0b\n\x03ops\x18\x05 \x01(\x04\x12\x14\n\x0c\x63\x61\x63hed_bytes\x18\x06 \x01(\x04\x1a\x32\n\x10MemoryBytesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"j\n\nHeldTensor\x12\x0c\n\x04user\x18\x01 \x01(\t\x12\x0f\n\x07session\x18\x02 \x01(\t\x12\'\n\x04info\x18\x03 \x01(\x0b\x32\x19.teletensor.v1.TensorInfo\x12\x14\n\x0cmemory_bytes\x18\x04 \x01(\x04\x32\xb9\x03\n\x0c\x41\x64minService\x12W\n\x0cListSessions\x12\".teletensor.v1.ListSessionsRequest\x1a#.teletensor.v1.ListSessionsResponse\x12W\n\x0c\x43loseSession\x12\".teletensor.v1.CloseSessionRequest\x1a#.teletensor.v1.CloseSessionResponse\x12K\n\x08GetUsage\x12\x1e.teletensor.v1.GetUsageRequest\x1a\x1f.teletensor.v1.GetUsageResponse\x12W\n\x0cRemoveTensor\x12\".teletensor.v1.RemoveTensorRequest\x1a#.teletensor.v1.RemoveTensorResponse\x12Q\n\nClearCache\x12 .teletensor.v1.ClearCacheRequest\x1a!.teletensor.v1.ClearCacheResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"teletensor_protocol/v1/admin.proto\x12\rteletensor.v1\x1a$teletensor_protocol/v1/service.proto\"\x15\n\x13ListSessionsRequest\"D\n\x14ListSessionsResponse\x12,\n\x08sessions\x18\x01 \x03(\x0b\x32\x1a.teletensor.v1.SessionInfo\"\x97\x02\n\x0bSessionInfo\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04user\x18\x02 \x01(\t\x12\x13\n\x0b\x61ge_seconds\x18\x03 \x01(\x01\x12\x1a\n\x12lease_left_seconds\x18\x04 \x01(\x01\x12\x0c\n\x04\x62usy\x18\x05 \x01(\x08\x12\x0f\n\x07tensors\x18\x06 \x01(\x04\x12\x14\n\x0cmemory_bytes\x18\x07 \x01(\x04\x12\x0b\n\x03ops\x18\x08 \x01(\x04\x12\x0f\n\x07running\x18\t \x01(\t\x12\x17\n\x0frunning_seconds\x18\n \x01(\x01\x12\x16\n\tconnected\x18\x0b \x01(\x08H\x00\x88\x01\x01\x12\x13\n\x0b\x63lient_host\x18\x0c \x01(\t\x12\x16\n\x0e\x63lient_process\x18\r \x01(\rB\x0c\n\n_connected\"!\n\x13\x43loseSessionRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\x16\n\x14\x43loseSessionResponse\" \n\x10\x45ndWorkerRequest\x12\x0c\n\x04user\x18\x01 \x01(\t\"%\n\x11\x45ndWorkerResponse\x12\x10\n\x08sessions\x18\x01 \x03(\t\"2\n\x13RemoveTensorRequest\x12\r\n\x05owner\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"\x16\n\x14RemoveTensorResponse\"\x13\n\x11\x43learCacheRequest\"\x14\n\x12\x43learCacheResponse\"\x11\n\x0fGetUsageRequest\"\xb5\x01\n\x10GetUsageResponse\x12\x34\n\x06server\x18\x01 \x01(\x0b\x32$.teletensor.v1.GetServerInfoResponse\x12\x16\n\x0euptime_seconds\x18\x02 \x01(\x01\x12\'\n\x05users\x18\x03 \x03(\x0b\x32\x18.teletensor.v1.UserUsage\x12*\n\x07largest\x18\x04 \x03(\x0b\x32\x19.teletensor.v1.HeldTensor\"\xe2\x01\n\tUserUsage\x12\x0c\n\x04user\x18\x01 \x01(\t\x12?\n\x0cmemory_bytes\x18\x02 \x03(\x0b\x32).teletensor.v1.UserUsage.MemoryBytesEntry\x12\x10\n\x08sessions\x18\x03 \x01(\r\x12\r\n\x05names\x18\x04 \x01(\x04\x12\x0b\n\x03ops\x18\x05 \x01(\x04\x12\x14\n\x0c\x63\x61\x63hed_bytes\x18\x06 \x01(\x04\x12\x0e\n\x06worker\x18\x07 \x01(\r\x1a\x32\n\x10MemoryBytesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"j\n\nHeldTensor\x12\x0c\n\x04user\x18\x01 \x01(\t\x12\x0f\n\x07session\x18\x02 \x01(\t\x12\'\n\x04info\x18\x03 \x01(\x0b\x32\x19.teletensor.v1.TensorInfo\x12\x14\n\x0cmemory_bytes\x18\x04 \x01(\x04\x32\x89\x04\n\x0c\x41\x64minService\x12W\n\x0cListSessions\x12\".teletensor.v1.ListSessionsRequest\x1a#.teletensor.v1.ListSessionsResponse\x12W\n\x0c\x43loseSession\x12\".teletensor.v1.CloseSessionRequest\x1a#.teletensor.v1.CloseSessionResponse\x12N\n\tEndWorker\x12\x1f.teletensor.v1.EndWorkerRequest\x1a .teletensor.v1.EndWorkerResponse\x12K\n\x08GetUsage\x12\x1e.teletensor.v1.GetUsageRequest\x1a\x1f.teletensor.v1.GetUsageResponse\x12W\n\x0cRemoveTensor\x12\".teletensor.v1.RemoveTensorRequest\x1a#.teletensor.v1.RemoveTensorResponse\x12Q\n\nClearCache\x12 .teletensor.v1.ClearCacheRequest\x1a!.teletensor.v1.ClearCacheResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,29 +39,33 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTSESSIONSRESPONSE']._serialized_start=114
   _globals['_LISTSESSIONSRESPONSE']._serialized_end=182
   _globals['_SESSIONINFO']._serialized_start=185
-  _globals['_SESSIONINFO']._serialized_end=339
-  _globals['_CLOSESESSIONREQUEST']._serialized_start=341
-  _globals['_CLOSESESSIONREQUEST']._serialized_end=374
-  _globals['_CLOSESESSIONRESPONSE']._serialized_start=376
-  _globals['_CLOSESESSIONRESPONSE']._serialized_end=398
-  _globals['_REMOVETENSORREQUEST']._serialized_start=400
-  _globals['_REMOVETENSORREQUEST']._serialized_end=450
-  _globals['_REMOVETENSORRESPONSE']._serialized_start=452
-  _globals['_REMOVETENSORRESPONSE']._serialized_end=474
-  _globals['_CLEARCACHEREQUEST']._serialized_start=476
-  _globals['_CLEARCACHEREQUEST']._serialized_end=495
-  _globals['_CLEARCACHERESPONSE']._serialized_start=497
-  _globals['_CLEARCACHERESPONSE']._serialized_end=517
-  _globals['_GETUSAGEREQUEST']._serialized_start=519
-  _globals['_GETUSAGEREQUEST']._serialized_end=536
-  _globals['_GETUSAGERESPONSE']._serialized_start=539
-  _globals['_GETUSAGERESPONSE']._serialized_end=720
-  _globals['_USERUSAGE']._serialized_start=723
-  _globals['_USERUSAGE']._serialized_end=933
-  _globals['_USERUSAGE_MEMORYBYTESENTRY']._serialized_start=883
-  _globals['_USERUSAGE_MEMORYBYTESENTRY']._serialized_end=933
-  _globals['_HELDTENSOR']._serialized_start=935
-  _globals['_HELDTENSOR']._serialized_end=1041
-  _globals['_ADMINSERVICE']._serialized_start=1044
-  _globals['_ADMINSERVICE']._serialized_end=1485
+  _globals['_SESSIONINFO']._serialized_end=464
+  _globals['_CLOSESESSIONREQUEST']._serialized_start=466
+  _globals['_CLOSESESSIONREQUEST']._serialized_end=499
+  _globals['_CLOSESESSIONRESPONSE']._serialized_start=501
+  _globals['_CLOSESESSIONRESPONSE']._serialized_end=523
+  _globals['_ENDWORKERREQUEST']._serialized_start=525
+  _globals['_ENDWORKERREQUEST']._serialized_end=557
+  _globals['_ENDWORKERRESPONSE']._serialized_start=559
+  _globals['_ENDWORKERRESPONSE']._serialized_end=596
+  _globals['_REMOVETENSORREQUEST']._serialized_start=598
+  _globals['_REMOVETENSORREQUEST']._serialized_end=648
+  _globals['_REMOVETENSORRESPONSE']._serialized_start=650
+  _globals['_REMOVETENSORRESPONSE']._serialized_end=672
+  _globals['_CLEARCACHEREQUEST']._serialized_start=674
+  _globals['_CLEARCACHEREQUEST']._serialized_end=693
+  _globals['_CLEARCACHERESPONSE']._serialized_start=695
+  _globals['_CLEARCACHERESPONSE']._serialized_end=715
+  _globals['_GETUSAGEREQUEST']._serialized_start=717
+  _globals['_GETUSAGEREQUEST']._serialized_end=734
+  _globals['_GETUSAGERESPONSE']._serialized_start=737
+  _globals['_GETUSAGERESPONSE']._serialized_end=918
+  _globals['_USERUSAGE']._serialized_start=921
+  _globals['_USERUSAGE']._serialized_end=1147
+  _globals['_USERUSAGE_MEMORYBYTESENTRY']._serialized_start=1097
+  _globals['_USERUSAGE_MEMORYBYTESENTRY']._serialized_end=1147
+  _globals['_HELDTENSOR']._serialized_start=1149
+  _globals['_HELDTENSOR']._serialized_end=1255
+  _globals['_ADMINSERVICE']._serialized_start=1258
+  _globals['_ADMINSERVICE']._serialized_end=1779
 # @@protoc_insertion_point(module_scope)

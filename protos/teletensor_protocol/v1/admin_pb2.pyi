@@ -17,7 +17,7 @@ class ListSessionsResponse(_message.Message):
     def __init__(self, sessions: _Optional[_Iterable[_Union[SessionInfo, _Mapping]]] = ...) -> None: ...
 
 class SessionInfo(_message.Message):
-    __slots__ = ("id", "user", "age_seconds", "lease_left_seconds", "busy", "tensors", "memory_bytes", "ops")
+    __slots__ = ("id", "user", "age_seconds", "lease_left_seconds", "busy", "tensors", "memory_bytes", "ops", "running", "running_seconds", "connected", "client_host", "client_process")
     ID_FIELD_NUMBER: _ClassVar[int]
     USER_FIELD_NUMBER: _ClassVar[int]
     AGE_SECONDS_FIELD_NUMBER: _ClassVar[int]
@@ -26,6 +26,11 @@ class SessionInfo(_message.Message):
     TENSORS_FIELD_NUMBER: _ClassVar[int]
     MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     OPS_FIELD_NUMBER: _ClassVar[int]
+    RUNNING_FIELD_NUMBER: _ClassVar[int]
+    RUNNING_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    CONNECTED_FIELD_NUMBER: _ClassVar[int]
+    CLIENT_HOST_FIELD_NUMBER: _ClassVar[int]
+    CLIENT_PROCESS_FIELD_NUMBER: _ClassVar[int]
     id: str
     user: str
     age_seconds: float
@@ -34,7 +39,12 @@ class SessionInfo(_message.Message):
     tensors: int
     memory_bytes: int
     ops: int
-    def __init__(self, id: _Optional[str] = ..., user: _Optional[str] = ..., age_seconds: _Optional[float] = ..., lease_left_seconds: _Optional[float] = ..., busy: bool = ..., tensors: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., ops: _Optional[int] = ...) -> None: ...
+    running: str
+    running_seconds: float
+    connected: bool
+    client_host: str
+    client_process: int
+    def __init__(self, id: _Optional[str] = ..., user: _Optional[str] = ..., age_seconds: _Optional[float] = ..., lease_left_seconds: _Optional[float] = ..., busy: bool = ..., tensors: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., ops: _Optional[int] = ..., running: _Optional[str] = ..., running_seconds: _Optional[float] = ..., connected: bool = ..., client_host: _Optional[str] = ..., client_process: _Optional[int] = ...) -> None: ...
 
 class CloseSessionRequest(_message.Message):
     __slots__ = ("id",)
@@ -45,6 +55,18 @@ class CloseSessionRequest(_message.Message):
 class CloseSessionResponse(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
+
+class EndWorkerRequest(_message.Message):
+    __slots__ = ("user",)
+    USER_FIELD_NUMBER: _ClassVar[int]
+    user: str
+    def __init__(self, user: _Optional[str] = ...) -> None: ...
+
+class EndWorkerResponse(_message.Message):
+    __slots__ = ("sessions",)
+    SESSIONS_FIELD_NUMBER: _ClassVar[int]
+    sessions: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, sessions: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class RemoveTensorRequest(_message.Message):
     __slots__ = ("owner", "name")
@@ -83,7 +105,7 @@ class GetUsageResponse(_message.Message):
     def __init__(self, server: _Optional[_Union[_service_pb2.GetServerInfoResponse, _Mapping]] = ..., uptime_seconds: _Optional[float] = ..., users: _Optional[_Iterable[_Union[UserUsage, _Mapping]]] = ..., largest: _Optional[_Iterable[_Union[HeldTensor, _Mapping]]] = ...) -> None: ...
 
 class UserUsage(_message.Message):
-    __slots__ = ("user", "memory_bytes", "sessions", "names", "ops", "cached_bytes")
+    __slots__ = ("user", "memory_bytes", "sessions", "names", "ops", "cached_bytes", "worker")
     class MemoryBytesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -97,13 +119,15 @@ class UserUsage(_message.Message):
     NAMES_FIELD_NUMBER: _ClassVar[int]
     OPS_FIELD_NUMBER: _ClassVar[int]
     CACHED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    WORKER_FIELD_NUMBER: _ClassVar[int]
     user: str
     memory_bytes: _containers.ScalarMap[str, int]
     sessions: int
     names: int
     ops: int
     cached_bytes: int
-    def __init__(self, user: _Optional[str] = ..., memory_bytes: _Optional[_Mapping[str, int]] = ..., sessions: _Optional[int] = ..., names: _Optional[int] = ..., ops: _Optional[int] = ..., cached_bytes: _Optional[int] = ...) -> None: ...
+    worker: int
+    def __init__(self, user: _Optional[str] = ..., memory_bytes: _Optional[_Mapping[str, int]] = ..., sessions: _Optional[int] = ..., names: _Optional[int] = ..., ops: _Optional[int] = ..., cached_bytes: _Optional[int] = ..., worker: _Optional[int] = ...) -> None: ...
 
 class HeldTensor(_message.Message):
     __slots__ = ("user", "session", "info", "memory_bytes")

@@ -45,6 +45,11 @@ class AdminServiceStub(object):
                 request_serializer=teletensor__protocol_dot_v1_dot_admin__pb2.CloseSessionRequest.SerializeToString,
                 response_deserializer=teletensor__protocol_dot_v1_dot_admin__pb2.CloseSessionResponse.FromString,
                 _registered_method=True)
+        self.EndWorker = channel.unary_unary(
+                '/teletensor.v1.AdminService/EndWorker',
+                request_serializer=teletensor__protocol_dot_v1_dot_admin__pb2.EndWorkerRequest.SerializeToString,
+                response_deserializer=teletensor__protocol_dot_v1_dot_admin__pb2.EndWorkerResponse.FromString,
+                _registered_method=True)
         self.GetUsage = channel.unary_unary(
                 '/teletensor.v1.AdminService/GetUsage',
                 request_serializer=teletensor__protocol_dot_v1_dot_admin__pb2.GetUsageRequest.SerializeToString,
@@ -75,8 +80,19 @@ class AdminServiceServicer(object):
 
     def CloseSession(self, request, context):
         """Ends a session: its work stops at the next op, its tensors are freed, and its client gets
-        SESSION_LOST. Named tensors stay. NOT_FOUND if there is no such session, so also on a retry;
+        SESSION_LOST. If its user has no other session or call, a running op is stopped within three
+        seconds too. Named tensors stay. NOT_FOUND if there is no such session, so also on a retry;
         PERMISSION_DENIED if it is another user's and the caller is no admin.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EndWorker(self, request, context):
+        """Ends all of a user's sessions, and the process that runs their ops, at once. Their running calls
+        fail with INTERNAL. A named tensor that an op was writing goes back to its saved value, or if it
+        has none, cannot be read until it is bound again. A server in a single process only ends the
+        sessions. PERMISSION_DENIED for another user if the caller is no admin. Safe to retry.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -117,6 +133,11 @@ def add_AdminServiceServicer_to_server(servicer, server):
                     servicer.CloseSession,
                     request_deserializer=teletensor__protocol_dot_v1_dot_admin__pb2.CloseSessionRequest.FromString,
                     response_serializer=teletensor__protocol_dot_v1_dot_admin__pb2.CloseSessionResponse.SerializeToString,
+            ),
+            'EndWorker': grpc.unary_unary_rpc_method_handler(
+                    servicer.EndWorker,
+                    request_deserializer=teletensor__protocol_dot_v1_dot_admin__pb2.EndWorkerRequest.FromString,
+                    response_serializer=teletensor__protocol_dot_v1_dot_admin__pb2.EndWorkerResponse.SerializeToString,
             ),
             'GetUsage': grpc.unary_unary_rpc_method_handler(
                     servicer.GetUsage,
@@ -189,6 +210,33 @@ class AdminService(object):
             '/teletensor.v1.AdminService/CloseSession',
             teletensor__protocol_dot_v1_dot_admin__pb2.CloseSessionRequest.SerializeToString,
             teletensor__protocol_dot_v1_dot_admin__pb2.CloseSessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EndWorker(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/teletensor.v1.AdminService/EndWorker',
+            teletensor__protocol_dot_v1_dot_admin__pb2.EndWorkerRequest.SerializeToString,
+            teletensor__protocol_dot_v1_dot_admin__pb2.EndWorkerResponse.FromString,
             options,
             channel_credentials,
             insecure,

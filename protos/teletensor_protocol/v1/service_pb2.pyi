@@ -63,7 +63,7 @@ class DeviceInfo(_message.Message):
     def __init__(self, name: _Optional[str] = ..., engine: _Optional[str] = ..., data_types: _Optional[_Iterable[_Union[_tensor_pb2.DataType, str]]] = ..., memory_limit_bytes: _Optional[int] = ..., memory_used_bytes: _Optional[int] = ...) -> None: ...
 
 class Limits(_message.Message):
-    __slots__ = ("max_rank", "max_elements", "max_message_bytes", "default_reply_bytes", "max_operands", "max_program_ops", "max_loop_depth", "max_name_bytes", "max_sessions", "max_lease_seconds", "user_memory_limit_bytes")
+    __slots__ = ("max_rank", "max_elements", "max_message_bytes", "default_reply_bytes", "max_operands", "max_program_ops", "max_loop_depth", "max_name_bytes", "max_sessions", "max_lease_seconds", "user_memory_limit_bytes", "user_max_sessions")
     MAX_RANK_FIELD_NUMBER: _ClassVar[int]
     MAX_ELEMENTS_FIELD_NUMBER: _ClassVar[int]
     MAX_MESSAGE_BYTES_FIELD_NUMBER: _ClassVar[int]
@@ -75,6 +75,7 @@ class Limits(_message.Message):
     MAX_SESSIONS_FIELD_NUMBER: _ClassVar[int]
     MAX_LEASE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     USER_MEMORY_LIMIT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    USER_MAX_SESSIONS_FIELD_NUMBER: _ClassVar[int]
     max_rank: int
     max_elements: int
     max_message_bytes: int
@@ -86,7 +87,8 @@ class Limits(_message.Message):
     max_sessions: int
     max_lease_seconds: float
     user_memory_limit_bytes: int
-    def __init__(self, max_rank: _Optional[int] = ..., max_elements: _Optional[int] = ..., max_message_bytes: _Optional[int] = ..., default_reply_bytes: _Optional[int] = ..., max_operands: _Optional[int] = ..., max_program_ops: _Optional[int] = ..., max_loop_depth: _Optional[int] = ..., max_name_bytes: _Optional[int] = ..., max_sessions: _Optional[int] = ..., max_lease_seconds: _Optional[float] = ..., user_memory_limit_bytes: _Optional[int] = ...) -> None: ...
+    user_max_sessions: int
+    def __init__(self, max_rank: _Optional[int] = ..., max_elements: _Optional[int] = ..., max_message_bytes: _Optional[int] = ..., default_reply_bytes: _Optional[int] = ..., max_operands: _Optional[int] = ..., max_program_ops: _Optional[int] = ..., max_loop_depth: _Optional[int] = ..., max_name_bytes: _Optional[int] = ..., max_sessions: _Optional[int] = ..., max_lease_seconds: _Optional[float] = ..., user_memory_limit_bytes: _Optional[int] = ..., user_max_sessions: _Optional[int] = ...) -> None: ...
 
 class ListOpsRequest(_message.Message):
     __slots__ = ()

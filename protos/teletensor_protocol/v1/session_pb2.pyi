@@ -8,26 +8,38 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class OpenRequest(_message.Message):
-    __slots__ = ("encoding", "lease_seconds", "neighbourhood")
+    __slots__ = ("encoding", "lease_seconds", "neighbourhood", "client")
     ENCODING_FIELD_NUMBER: _ClassVar[int]
     LEASE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     NEIGHBOURHOOD_FIELD_NUMBER: _ClassVar[int]
+    CLIENT_FIELD_NUMBER: _ClassVar[int]
     encoding: int
     lease_seconds: float
     neighbourhood: str
-    def __init__(self, encoding: _Optional[int] = ..., lease_seconds: _Optional[float] = ..., neighbourhood: _Optional[str] = ...) -> None: ...
+    client: ClientProcess
+    def __init__(self, encoding: _Optional[int] = ..., lease_seconds: _Optional[float] = ..., neighbourhood: _Optional[str] = ..., client: _Optional[_Union[ClientProcess, _Mapping]] = ...) -> None: ...
+
+class ClientProcess(_message.Message):
+    __slots__ = ("host", "process")
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    PROCESS_FIELD_NUMBER: _ClassVar[int]
+    host: str
+    process: int
+    def __init__(self, host: _Optional[str] = ..., process: _Optional[int] = ...) -> None: ...
 
 class OpenResponse(_message.Message):
-    __slots__ = ("session", "server", "neighbour", "caches")
+    __slots__ = ("session", "server", "neighbour", "caches", "has_cut_off_siblings")
     SESSION_FIELD_NUMBER: _ClassVar[int]
     SERVER_FIELD_NUMBER: _ClassVar[int]
     NEIGHBOUR_FIELD_NUMBER: _ClassVar[int]
     CACHES_FIELD_NUMBER: _ClassVar[int]
+    HAS_CUT_OFF_SIBLINGS_FIELD_NUMBER: _ClassVar[int]
     session: str
     server: _service_pb2.GetServerInfoResponse
     neighbour: bool
     caches: bool
-    def __init__(self, session: _Optional[str] = ..., server: _Optional[_Union[_service_pb2.GetServerInfoResponse, _Mapping]] = ..., neighbour: bool = ..., caches: bool = ...) -> None: ...
+    has_cut_off_siblings: bool
+    def __init__(self, session: _Optional[str] = ..., server: _Optional[_Union[_service_pb2.GetServerInfoResponse, _Mapping]] = ..., neighbour: bool = ..., caches: bool = ..., has_cut_off_siblings: bool = ...) -> None: ...
 
 class RunRequest(_message.Message):
     __slots__ = ("session", "number", "acknowledged", "code", "paced")

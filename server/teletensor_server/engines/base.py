@@ -109,6 +109,10 @@ class Engine(ABC):
     def rest(self) -> None:  # noqa: B027
         """The calling thread has done its work, and may be idle for long."""
 
+    def wrap(self, memory: HostArray, spec: Spec) -> Array:
+        """For a device on the host: a buffer in these bytes."""
+        return self.from_host(memory.view(spec.dtype).reshape(spec.shape))
+
     def reaches(self, other: "Engine") -> bool:
         """Whether `scatter` takes the other's arrays as they are."""
         return other is self
@@ -120,6 +124,20 @@ class Engine(ABC):
 
     def trim_if_idle(self) -> None:  # noqa: B027
         """Empty the cache if nothing has been allocated or freed since the last such call."""
+
+    def trim(self, size: int) -> None:  # noqa: B027
+        """Empty the cache if the process holds clearly more than this."""
+
+    def export(self, buffer: Array) -> Any:
+        """A ticket with which one other process can `redeem` the buffer, once. This one must keep it meanwhile."""
+        raise NotImplementedError
+
+    def redeem(self, ticket: Any, spec: Spec) -> Array:
+        raise NotImplementedError
+
+    def withdraw(self, ticket: Any) -> None:
+        """The process that got the ticket has died, and so will never let go of the buffer."""
+        raise NotImplementedError
 
     def fatal_error(self) -> str | None:
         """What has made the device useless to this process. It does not wait."""

@@ -15,7 +15,7 @@ from prometheus_client.registry import Collector
 from teletensor_protocol.errors import InvalidArgument, Unavailable
 from teletensor_server.front.addresses import Address
 from teletensor_server.front.sessions import Sessions
-from teletensor_server.worker.worker import Worker
+from teletensor_server.supervisor.supervisor import Supervisor
 
 log = logging.getLogger("teletensor")
 
@@ -45,12 +45,12 @@ class CallMetrics:
 class _State(Collector):
     """Reads what the server counts anyway, so ops pay nothing for metrics."""
 
-    def __init__(self, worker: Worker, sessions: Sessions) -> None:
-        self._worker = worker
+    def __init__(self, supervisor: Supervisor, sessions: Sessions) -> None:
+        self._supervisor = supervisor
         self._sessions = sessions
 
     def collect(self) -> Iterator[Metric]:
-        server, sessions = self._worker.describe(), self._sessions
+        server, sessions = self._supervisor.describe(), self._sessions
         used = GaugeMetricFamily("teletensor_memory_used_bytes", "Memory charged to a device.", labels=["device"])
         limit = GaugeMetricFamily("teletensor_memory_limit_bytes", "A device's memory limit.", labels=["device"])
         for device in server.devices:
@@ -59,15 +59,20 @@ class _State(Collector):
         yield from (used, limit)
         yield GaugeMetricFamily("teletensor_sessions", "Open sessions.", len(sessions.all()))
         yield GaugeMetricFamily("teletensor_sessions_limit", "The most open sessions.", server.limits.max_sessions)
-        yield GaugeMetricFamily("teletensor_named_tensors", "Names.", sum(user.names for user in self._worker.usage()))
+        users, failures = self._supervisor.usage(), self._supervisor.worker_failures
+        yield GaugeMetricFamily("teletensor_named_tensors", "Names.", sum(user.names for user in users))
+        yield GaugeMetricFamily("teletensor_workers", "Workers' processes.", sum(bool(user.worker) for user in users))
+        yield CounterMetricFamily("teletensor_worker_failures", "Workers that crashed or lost a device.", failures)
         yield CounterMetricFamily("teletensor_ops", "Ops run, in sessions and by Execute.", sessions.ops().total())
-        yield CounterMetricFamily("teletensor_out_of_memory", "Ops and calls refused memory.", self._worker.shortages)
+        yield CounterMetricFamily(
+            "teletensor_out_of_memory", "Ops and calls refused memory.", self._supervisor.shortages
+        )
 
 
-def serve(address: Address, registry: CollectorRegistry, worker: Worker, sessions: Sessions) -> None:
+def serve(address: Address, registry: CollectorRegistry, supervisor: Supervisor, sessions: Sessions) -> None:
     if address.port is None:
         raise InvalidArgument("--metrics-listen takes HOST:PORT, not a socket file")
-    registry.register(_State(worker, sessions))
+    registry.register(_State(supervisor, sessions))
     ProcessCollector(registry=registry)
     try:
         server, _ = start_http_server(address.port, address.host.strip("[]"), registry)

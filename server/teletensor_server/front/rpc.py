@@ -2,19 +2,18 @@
 
 import time
 from collections.abc import Callable, Collection, Iterator
-from typing import Any, NamedTuple, NoReturn, TypeAlias, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import grpc
 from google.protobuf import message_factory
 from google.protobuf.descriptor import MethodDescriptor
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import Message
 
 from teletensor_protocol.errors import REASON_KEY, Cancelled, Error, InvalidArgument, shorten, status_of
-from teletensor_server.errors import typed
+from teletensor_server.errors import parse, typed
 from teletensor_server.front.authentication import Access
 from teletensor_server.front.metrics import CallMetrics
 
-_Message = TypeVar("_Message", bound=Message)
 OnFailure: TypeAlias = Callable[[str, Error], None]
 """Is told the user, if one was admitted, and the error of a call."""
 
@@ -33,13 +32,6 @@ class _Status(NamedTuple):
     code: grpc.StatusCode
     reason: str
     message: str
-
-
-def parse(kind: type[_Message], data: bytes) -> _Message:
-    try:
-        return kind.FromString(data)
-    except DecodeError:
-        raise InvalidArgument(f"the request is not a valid {kind.DESCRIPTOR.name}") from None
 
 
 class Binder:

@@ -6,31 +6,40 @@ from teletensor_protocol import chunks
 from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.stream import ENCODING
 from teletensor_protocol.v1 import session_pb2 as pb
-from teletensor_server.front.rpc import Caller, parse
+from teletensor_server.errors import parse
+from teletensor_server.front.rpc import Caller
 from teletensor_server.front.sessions import Sessions
-from teletensor_server.worker.worker import Worker
+from teletensor_server.supervisor.supervisor import Supervisor
+
+_MAX_HOST_CHARACTERS = 64
 
 
 class SessionService:
-    def __init__(self, worker: Worker, sessions: Sessions, neighbourhood: str) -> None:
+    def __init__(self, supervisor: Supervisor, sessions: Sessions, neighbourhood: str) -> None:
         self._neighbourhood = neighbourhood
-        self._worker = worker
+        self._supervisor = supervisor
         self._sessions = sessions
 
     def Open(self, request: pb.OpenRequest, caller: Caller) -> pb.OpenResponse:
-        server = self._worker.describe(caller.user)
+        server = self._supervisor.describe(caller.user)
         if not 1 <= request.encoding <= ENCODING:
             raise InvalidArgument(
                 f"the SDK speaks encoding {request.encoding}, but this server, release {server.version}, "
                 f"speaks up to {ENCODING}; upgrade the server"
             )
-        session = self._sessions.open(caller.user, request.lease_seconds)
+        if len(request.client.host) > _MAX_HOST_CHARACTERS:
+            raise InvalidArgument(f"a client's host is a digest of at most {_MAX_HOST_CHARACTERS} characters")
+        session = self._sessions.open(caller.user, request.lease_seconds, request.client)
         neighbour = bool(self._neighbourhood) and request.neighbourhood == self._neighbourhood
         return pb.OpenResponse(
-            session=session.id, server=server, neighbour=neighbour, caches=self._worker.caches and not neighbour
+            session=session.id,
+            server=server,
+            neighbour=neighbour,
+            caches=self._supervisor.caches and not neighbour,
+            has_cut_off_siblings=self._sessions.has_cut_off_siblings(session),
         )
 
-    def Run(self, batches: Iterator[pb.RunRequest], caller: Caller) -> Iterator[pb.RunResponse]:
+    def Run(self, batches: Iterator[pb.RunRequest], caller: Caller) -> Iterator[pb.RunResponse | bytes]:
         session, hang_up = None, caller.rpc.cancel
         try:
             for batch in batches:
@@ -40,11 +49,12 @@ class SessionService:
                     session.attach(hang_up)
                 yield session.run(batch, hang_up) if batch.number else pb.RunResponse()
         finally:
-            self._worker.rest()
+            if session is not None:
+                session.detach(hang_up)
 
     def Feed(self, messages: Iterator[bytes], caller: Caller) -> pb.FeedResponse:
         header = parse(pb.FeedRequest, next(messages, b"")).header
-        inbox, number = self._sessions.find(header.session, caller.user).worker.inbox, header.next
+        inbox, number = self._sessions.find(header.session, caller.user).work.inbox, header.next
         for message in messages:
             if message.startswith(chunks.HEADER_TAG):
                 number = parse(pb.FeedRequest, message).header.next
@@ -54,22 +64,23 @@ class SessionService:
         return pb.FeedResponse()
 
     def Forfeit(self, request: pb.ForfeitRequest, caller: Caller) -> pb.ForfeitResponse:
-        self._sessions.find(request.session, caller.user).worker.inbox.forfeit(request.last, request.failure)
+        self._sessions.find(request.session, caller.user).work.inbox.forfeit(request.last, request.failure)
         return pb.ForfeitResponse()
 
     def Pin(self, request: pb.PinRequest, caller: Caller) -> pb.PinResponse:
-        return pb.PinResponse(found=self._sessions.find(request.session, caller.user).worker.pin(request))
+        session = self._sessions.find(request.session, caller.user)
+        return pb.PinResponse(found=session.work.worker.pin(request.id, list(request.digests)))
 
     def Renew(self, request: pb.RenewRequest, caller: Caller) -> pb.RenewResponse:
         self._sessions.find(request.session, caller.user).renew()
         return pb.RenewResponse()
 
     def Cancel(self, request: pb.CancelRequest, caller: Caller) -> pb.CancelResponse:
-        self._sessions.find(request.session, caller.user).worker.cancel(request.marker)
+        self._sessions.find(request.session, caller.user).work.worker.cancel(request.marker)
         return pb.CancelResponse()
 
     def Close(self, request: pb.CloseRequest, caller: Caller) -> pb.CloseResponse:
         session = self._sessions.find(request.session, caller.user)
         self._sessions.close(session, "its client closed it")
-        session.worker.wait_until_saved()
+        session.work.wait_until_saved()
         return pb.CloseResponse()

@@ -7,49 +7,51 @@ from teletensor_protocol.attributes import REQUIRED
 from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.op import Op
 from teletensor_protocol.v1 import service_pb2 as pb
-from teletensor_server.front.rpc import Caller, parse
+from teletensor_server.errors import parse
+from teletensor_server.front.rpc import Caller
 from teletensor_server.front.sessions import Sessions
-from teletensor_server.worker.worker import Worker
+from teletensor_server.supervisor.supervisor import Supervisor
 
 
 class TensorService:
-    def __init__(self, admins: Collection[str], worker: Worker, sessions: Sessions) -> None:
+    UNPARSED = ("Upload", "PutTensor", "GetTensor", "Execute", "ExecuteBatch")
+    """They may carry much data, which is for a worker to decode."""
+
+    def __init__(self, admins: Collection[str], supervisor: Supervisor, sessions: Sessions) -> None:
         self._admins = admins
-        self._worker = worker
+        self._supervisor = supervisor
         self._sessions = sessions
 
     def GetServerInfo(self, request: pb.GetServerInfoRequest, caller: Caller) -> pb.GetServerInfoResponse:
-        return self._worker.describe(caller.user)
+        return self._supervisor.describe(caller.user)
 
     def ListOps(self, request: pb.ListOpsRequest, caller: Caller) -> pb.ListOpsResponse:
         return pb.ListOpsResponse(ops=map(_describe, ops.listed()))
 
-    def PutTensor(self, request: pb.PutTensorRequest, caller: Caller) -> pb.PutTensorResponse:
-        return self._worker.put(caller.user, request)
+    def PutTensor(self, request: bytes, caller: Caller) -> bytes:
+        return self._supervisor.put(caller.user, request)
 
-    def GetTensor(self, request: pb.GetTensorRequest, caller: Caller) -> pb.GetTensorResponse:
-        return self._worker.get(caller.user, request)
+    def GetTensor(self, request: bytes, caller: Caller) -> bytes:
+        return self._supervisor.get(caller.user, request)
 
     def ListTensors(self, request: pb.ListTensorsRequest, caller: Caller) -> pb.ListTensorsResponse:
         sees_all = request.unshared and request.owner and caller.user in self._admins
-        return self._worker.page(request.owner if sees_all else caller.user, request)
+        return self._supervisor.page(request.owner if sees_all else caller.user, request)
 
     def DeleteTensor(self, request: pb.DeleteTensorRequest, caller: Caller) -> pb.DeleteTensorResponse:
-        self._worker.delete(caller.user, request.name)
+        self._supervisor.delete(caller.user, request.name)
         return pb.DeleteTensorResponse()
 
-    def Execute(self, request: pb.ExecuteRequest, caller: Caller) -> pb.ExecuteResponse:
-        (response,) = self._worker.execute(caller.user, [request], caller.rpc.add_callback, is_batch=False)
-        self._sessions.count_ops(caller.user, 1)
+    def Execute(self, request: bytes, caller: Caller, *, is_batch: bool = False) -> bytes:
+        response, steps = self._supervisor.execute(caller.user, request, caller.rpc.add_callback, is_batch=is_batch)
+        self._sessions.count_ops(caller.user, steps)
         return response
 
-    def ExecuteBatch(self, request: pb.ExecuteBatchRequest, caller: Caller) -> pb.ExecuteBatchResponse:
-        steps = self._worker.execute(caller.user, request.steps, caller.rpc.add_callback, is_batch=True)
-        self._sessions.count_ops(caller.user, len(steps))
-        return pb.ExecuteBatchResponse(steps=steps)
+    def ExecuteBatch(self, request: bytes, caller: Caller) -> bytes:
+        return self.Execute(request, caller, is_batch=True)
 
     def ListFiles(self, request: pb.ListFilesRequest, caller: Caller) -> pb.ListFilesResponse:
-        return self._worker.list_files(request)
+        return self._supervisor.list_files(request)
 
     def Upload(self, messages: Iterator[bytes], caller: Caller) -> pb.UploadResponse:
         first = parse(pb.UploadRequest, next(messages, b""))
@@ -57,15 +59,15 @@ class TensorService:
             raise InvalidArgument("an upload must start with a header")
         header, data = first.header, map(chunks.unframe, messages)
         if not header.HasField("transfer"):
-            return self._worker.upload(caller.user, header, data)
-        self._sessions.find(header.transfer.session, caller.user).worker.upload(header.transfer, data)
+            return self._supervisor.upload(caller.user, header, data)
+        self._sessions.find(header.transfer.session, caller.user).work.upload(header.transfer, data)
         return pb.UploadResponse()
 
     def Download(self, request: pb.DownloadRequest, caller: Caller) -> Iterator[pb.DownloadResponse | bytes]:
         if not request.HasField("transfer"):
-            return self._worker.download(caller.user, request, caller.rpc.add_callback)
+            return self._supervisor.download(caller.user, request, caller.rpc.add_callback)
         session = self._sessions.find(request.transfer.session, caller.user)
-        return session.worker.download(request.transfer, caller.rpc.is_active)
+        return session.work.download(request.transfer, caller.rpc.is_active)
 
 
 def _describe(op: Op) -> pb.OpInfo:

@@ -18,12 +18,13 @@ class WindowService:
         session = self._sessions.find(request.session, caller.user)
         if len(request.challenge) != CHALLENGE_BYTES:
             raise InvalidArgument(f"a challenge has {CHALLENGE_BYTES} bytes, not {len(request.challenge):,}")
-        session.worker.close_window()
+        session.work.worker.close_window()
         if not self._neighbourhood or request.neighbourhood != self._neighbourhood:
             return pb.OpenWindowResponse()
-        return session.worker.open_window(request.challenge)
+        return session.work.worker.open_window(request.challenge)
 
     def CopyPieces(self, pieces: Iterator[pb.CopyPiecesRequest], caller: Caller) -> Iterator[pb.CopyPiecesResponse]:
         for piece in pieces:
-            self._sessions.find(piece.transfer.session, caller.user).worker.copy_piece(piece)
+            transfer, session = piece.transfer, self._sessions.find(piece.transfer.session, caller.user)
+            session.work.worker.copy_piece(piece.challenge, transfer.id, transfer.offset, piece.place, piece.size_bytes)
             yield pb.CopyPiecesResponse()

@@ -1,61 +1,87 @@
-"""Who holds how much memory on which device. All of it is charged before it is allocated."""
+"""Who holds how much memory on which device. All of it is charged before it is allocated.
 
-import sys
+The figures are in one table, which a server's processes share. Each account has a ceiling there, up to which it charges
+by itself. The ceilings together never pass a limit, and whoever needs more than theirs draws them all anew.
+"""
+
+import mmap
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
-from teletensor_protocol.errors import OutOfMemory
+import numpy as np
+
+from teletensor_protocol.errors import LimitExceeded, OutOfMemory
 from teletensor_protocol.limits import format_size
-from teletensor_server.engines.base import Engine
+from teletensor_protocol.spec import Spec
+from teletensor_server.engines import host
+from teletensor_server.engines.base import Array, Engine
+from teletensor_server.memory.locks import ReadWriteLock, StorageLock
 
 HANDLE_BYTES = 768
 """What the server's own objects for one handle take, so that a million views count for something."""
 _LARGE_BYTES = 4 * 2**20
+_MAX_USERS = 2**16
+_NO_LIMIT = 2**60
+
+_USED, _CEILING = 0, 1
+_FRONT, _WORKER = 0, 1
+_CACHE = 0
+"""The cache counts as the first user, on a device of its own that comes last."""
+_USERS, _WORKERS, _BUSY_WORKERS = range(_COUNTS := 3)
 
 
 class Spare(Protocol):
-    """Memory in a pool that gives way to any other use."""
-
-    size: int
+    """What gives way to any other use of its memory or disk."""
 
     def evict(self, size: int) -> bool:
         """Let go of about so many bytes, and return whether there were any."""
 
 
+class Heap:
+    """Where a user's storage comes from. This one is the process's own."""
+
+    def allocate(self, engine: Engine, spec: Spec) -> Array:
+        return engine.allocate(spec)
+
+    def new_lock(self, storage: Any) -> StorageLock:
+        return ReadWriteLock()
+
+
 @dataclass(slots=True, eq=False)
 class Pool:
-    """The memory of one GPU, of the host's devices together, or of one user over all devices."""
+    """The memory of one GPU, or of the host's devices together."""
 
     label: str
     limit: int
-    used: int = 0
     make_room: Callable[[int], None] | None = None
     """Is told of each large charge, before the memory is allocated."""
-    spare: Spare | None = None
 
 
 @dataclass(slots=True, eq=False)
 class Account:
-    """One user's memory on one device."""
+    """One user's memory on one device, as far as this process has charged it."""
 
     engine: Engine
     device: Pool
-    user: Pool
+    heap: Heap
+    ledger: "Ledger"
+    row: int
+    cells: memoryview
+    """What it has used, and its ceiling."""
     lock: threading.RLock
-    used: int = 0
 
     @property
     def room(self) -> int:
-        spare = self.device.spare.size if self.device.spare else 0
-        return min(self.device.limit - self.device.used + spare, self.user.limit - self.user.used)
+        return self.ledger.room(self)
 
 
 class Reservation:
     """Bytes that are charged to an account until they are released, or it is dropped. There is no other charge."""
 
-    __slots__ = ("account", "size")
+    __slots__ = ("__weakref__", "account", "size")
 
     def __init__(self, account: Account, size: int = 0) -> None:
         self.account, self.size = account, 0
@@ -64,25 +90,22 @@ class Reservation:
 
     def grow(self, size: int) -> None:
         account = self.account
-        device, user = account.device, account.user
+        cells = account.cells
         account.lock.acquire()  # A `with` here and in `release` would cost a small op 4%.
-        try:
-            while device.used + size > device.limit or user.used + size > user.limit:
-                if device.spare and size <= account.room and device.spare.evict(device.used + size - device.limit):
-                    continue
-                full = device if device.used + size > device.limit else user
-                raise OutOfMemory(
-                    f"needs {format_size(size)}, but {full.label} has {format_size(max(full.limit - full.used, 0))} "
-                    f"left of its limit of {format_size(full.limit)}"
-                )
-            device.used += size
-            user.used += size
-            account.used += size
-        finally:
-            account.lock.release()
+        if fits := (used := cells[_USED] + size) <= cells[_CEILING]:
+            cells[_USED] = used
+        account.lock.release()
+        # Another process may have just lowered the ceiling, and not seen this charge.
+        if not fits or used > cells[_CEILING]:
+            account.ledger.charge(account, size, entered=size * fits)
         self.size += size
-        if size >= _LARGE_BYTES and device.make_room:
-            device.make_room(size)
+        if size >= _LARGE_BYTES and account.device.make_room:
+            account.device.make_room(size)
+
+    def take_over(self, size: int) -> None:
+        """Grow by bytes that another process has charged, and is about to release."""
+        self.account.ledger.charge(self.account, size, is_certain=True)
+        self.size += size
 
     def split(self, size: int) -> "Reservation":
         """Hand `size` bytes over to a new reservation, which is charged for any that this one lacks."""
@@ -94,35 +117,157 @@ class Reservation:
         if (size := self.size - keep) > 0:
             account, self.size = self.account, keep
             account.lock.acquire()
-            account.device.used -= size
-            account.user.used -= size
-            account.used -= size
+            account.cells[_USED] -= size
             account.lock.release()
 
     __del__ = release
 
 
 class Ledger:
-    """Every device's pool, and every user's accounts."""
+    """Every device's pool, and every user's accounts. A user has some in the front, and some in a worker."""
 
-    def __init__(self, pools: Mapping[Engine, Pool], user_limit: int | None) -> None:
+    def __init__(
+        self,
+        pools: Mapping[Engine, Pool],
+        user_limit: int | None,
+        memory: memoryview | None = None,
+        exclusion: Callable[[], AbstractContextManager[object]] = nullcontext,
+        new_heap: Callable[[], Heap] = Heap,
+    ) -> None:
+        """Several processes give it the same `memory`, and an `exclusion` that holds among them."""
         self.devices = pools
+        self.user_limit = min(user_limit or _NO_LIMIT, _NO_LIMIT)
+        on_host = [pool for engine, pool in pools.items() if engine.on_host]
+        self.host = on_host[0] if on_host else Pool("the host", host.total_memory())
         self.users: dict[str, dict[Engine, Account]] = {}
-        self._user_limit = user_limit or sys.maxsize
-        # Reentrant, since the garbage collector may release in the middle of a charge.
-        self.lock = threading.RLock()
-        self.host = next((pool for engine, pool in pools.items() if engine.on_host), None)
+        self.relieve: Callable[[int], bool] = lambda _: False
+        """Is asked to free so many bytes of the cache, and whatever else waits to be freed. Returns whether it has."""
+        self._exclusion = exclusion
+        self._new_heap = new_heap
+        self._lock = threading.RLock()  # Reentrant, since the garbage collector may release in the middle of a charge.
+        self._columns = [*pools.values(), self.host]
+        self._limits = np.array([min(pool.limit, _NO_LIMIT) for pool in self._columns])
+        self._shares_pool = np.array([[a is b for a in self._columns] for b in self._columns], np.int64)
+        cells = np.frombuffer(mmap.mmap(-1, self.size(len(pools))) if memory is None else memory, np.int64)
+        self._counts = cells[:_COUNTS].data
+        self._table = cells[_COUNTS:].reshape(_MAX_USERS + 1, 2, len(self._columns), 2)
+        self._own: list[Account] = []
 
-    def used(self, engine: Engine) -> int:
-        """By all users on this device, whose pool may serve another too."""
-        with self.lock:
-            return sum(accounts[engine].used for accounts in self.users.values())
+    @staticmethod
+    def size(devices: int) -> int:
+        """The bytes of its memory."""
+        return 8 * (_COUNTS + (_MAX_USERS + 1) * 2 * (devices + 1) * 2)
+
+    # Accounts.
 
     def accounts(self, user: str) -> dict[Engine, Account]:
-        with self.lock:
+        with self._lock:
             if user not in self.users:
-                quota = Pool("this user", self._user_limit)
-                self.users[user] = {
-                    engine: Account(engine, pool, quota, self.lock) for engine, pool in self.devices.items()
-                }
+                if len(self.users) == _MAX_USERS:
+                    raise LimitExceeded(f"the server has had {_MAX_USERS:,} users since it started")
+                self._counts[_USERS] = row = len(self.users) + 1
+                self._enrol(user, row, _FRONT)
             return self.users[user]
+
+    def row(self, user: str) -> int:
+        return next(iter(self.accounts(user).values())).row
+
+    def join(self, user: str, row: int) -> None:
+        """This process is the worker of the user who has this row in the front."""
+        self._enrol(user, row, _WORKER)
+
+    def _enrol(self, user: str, row: int, process: int) -> None:
+        heap = self._new_heap()
+        self.users[user] = {
+            engine: self._open(engine, row, process, at, heap) for at, engine in enumerate(self.devices)
+        }
+
+    def cache_account(self) -> Account:
+        """It counts against the host's limit, but not as used."""
+        return self._open(next(iter(self.devices)), _CACHE, _FRONT, -1, Heap())
+
+    def _open(self, engine: Engine, row: int, process: int, column: int, heap: Heap) -> Account:
+        cells = self._table[row, process, column].data
+        self._own.append(account := Account(engine, self._columns[column], heap, self, row, cells, self._lock))
+        return account
+
+    def write_off(self, user: str) -> None:
+        """The user's worker has ended."""
+        with self._lock, self._exclusion():
+            self._table[self.row(user), _WORKER] = 0
+
+    # Figures.
+
+    @property
+    def _rows(self) -> Any:
+        return self._table[: self._counts[_USERS] + 1]
+
+    def used(self, engine: Engine, user: str | None = None) -> int:
+        """On this device, whose pool may serve another too; by one user or by all."""
+        rows = self._rows if user is None else self._table[self.row(user)]
+        return int(rows[..., list(self.devices).index(engine), _USED].sum())
+
+    def held(self, pool: Pool) -> int:
+        """What this process has charged."""
+        return sum(account.cells[_USED] for account in self._own if account.device is pool)
+
+    def free(self, pool: Pool) -> int:
+        return int(self._free(self._rows[..., _USED])[0][self._columns.index(pool)])
+
+    def fair_share(self, pool: Pool) -> int:
+        """What this process may keep allocated, such that all together stay within the limit."""
+        return self.held(pool) + max(self.free(pool), 0) // max(self._counts[_WORKERS], 1)
+
+    def room(self, account: Account) -> int:
+        by_column, by_user = self._free(self._rows[..., _USED])
+        spare = self.cached if account.device is self.host else 0
+        return int(min(by_column[self._columns.index(account.device)] + spare, by_user[account.row]))
+
+    @property
+    def cached(self) -> int:
+        return int(self._table[_CACHE, _FRONT, -1, _USED])
+
+    def _free(self, used: Any) -> tuple[Any, Any]:
+        """What is left of each column's pool, and of each user's limit."""
+        by_user = self.user_limit - used.sum((1, 2))
+        by_user[_CACHE] = _NO_LIMIT
+        return self._limits - used.sum((0, 1)) @ self._shares_pool, by_user
+
+    def count_workers(self, alive: int, busy: int) -> None:
+        self._counts[_WORKERS], self._counts[_BUSY_WORKERS] = alive, busy
+
+    def is_contended(self) -> bool:
+        """Whether several users' workers are busy."""
+        return self._counts[_BUSY_WORKERS] > 1
+
+    # Charges past a ceiling.
+
+    def charge(self, account: Account, size: int, *, entered: int = 0, is_certain: bool = False) -> None:
+        with self._lock:
+            account.cells[_USED] -= entered
+        while (left := self._try_charge(account, size, is_certain)) is not None:
+            pool = account.device
+            lack = size - left[0] if pool is self.host and size <= self.room(account) else 0
+            if not self.relieve(lack) and size > min(self.free(pool), self.room(account)):
+                label, limit, free = (
+                    (pool.label, pool.limit, left[0]) if size > left[0] else ("this user", self.user_limit, left[1])
+                )
+                raise OutOfMemory(
+                    f"needs {format_size(size)}, but {label} has {format_size(max(free, 0))} "
+                    f"left of its limit of {format_size(limit)}"
+                )
+
+    def _try_charge(self, account: Account, size: int, is_certain: bool) -> tuple[int, int] | None:
+        """If it does not fit, returns what is left of the pool and of the user's limit."""
+        with self._lock, self._exclusion():
+            rows, column = self._rows, self._columns.index(account.device)
+            rows[..., _CEILING] = 0  # From here on, no other account grows unseen.
+            by_column, by_user = self._free(rows[..., _USED])
+            left = int(by_column[column]), int(by_user[account.row])
+            if fits := is_certain or size <= min(left):
+                account.cells[_USED] += size
+            by_column, by_user = self._free(used := rows[..., _USED].copy())
+            columns_share = by_column // (2 * len(rows) * self._shares_pool.sum(0))
+            share = np.minimum(columns_share, by_user[:, None, None] // (2 * len(self._columns)))
+            rows[..., _CEILING] = np.where(share < 0, 0, used + share)
+            return None if fits else left

@@ -59,6 +59,9 @@ class Inbox:
             raise from_reason(*self._why_not)
         return chunk
 
+    def pass_on(self, number: int, use: Callable[[memoryview], None]) -> None:
+        use(self.take(number))
+
     def discard(self, number: int) -> None:
         """Nothing needs the chunks up to this one, whether they have come or not."""
         with self._changed:

@@ -2,7 +2,6 @@
 
 import threading
 from abc import ABC, abstractmethod
-from contextlib import closing
 from weakref import WeakSet
 
 from teletensor_protocol.errors import Error
@@ -10,7 +9,7 @@ from teletensor_protocol.spec import Spec
 from teletensor_server.engines.base import Array
 from teletensor_server.errors import typed
 from teletensor_server.memory.accounts import HANDLE_BYTES, Account, Reservation
-from teletensor_server.memory.transfers import Inbound, Outbound, Snapshot
+from teletensor_server.memory.transfers import Outbound, Snapshot
 from teletensor_server.memory.values import Storage, Value
 
 _BUFFER = vars(Storage)["buffer"]
@@ -23,13 +22,12 @@ class Origin(ABC):
         self.loading = threading.Lock()
 
     @abstractmethod
-    def open(self, account: Account) -> Outbound:
-        """The values, to be read without being loaded."""
+    def open(self, account: Account) -> Outbound | None:
+        """The values, to be read without being loaded. None if loading them has come to cost nothing."""
 
+    @abstractmethod
     def load(self, account: Account, spec: Spec) -> Value:
-        with closing(self.open(account)) as source, closing(Inbound(account, spec)) as inbound:
-            inbound.fill(source.chunks())
-            return inbound.finish()
+        """The storage takes over the buffer and the reservation of this."""
 
 
 class _Lazy(Storage):
@@ -49,8 +47,8 @@ class _Lazy(Storage):
         return _BUFFER.__get__(self)
 
 
-def value(account: Account, spec: Spec, origin: Origin) -> Value:
-    storage = Storage(Reservation(account, HANDLE_BYTES), spec, None)
+def value(account: Account, spec: Spec, origin: Origin, charge: int = HANDLE_BYTES) -> Value:
+    storage = Storage(Reservation(account, charge), spec, None)
     storage.origin, storage.__class__ = origin, _Lazy
     return Value(storage, 0, spec)
 
@@ -60,8 +58,8 @@ def snapshot(x: Value, account: Account) -> Outbound:
     origin: Origin | None = x.storage.origin
     if origin is not None and x.spec[:2] == x.storage.spec[:2] and x.spec.is_row_major:
         with origin.loading:
-            if x.storage.origin is not None:
-                return origin.open(account)
+            if x.storage.origin is not None and (values := origin.open(account)) is not None:
+                return values
     return Snapshot(x, account)
 
 

@@ -11,7 +11,7 @@ import threading
 import time
 from pathlib import Path
 
-from teletensor_server.memory.accounts import Ledger, Pool
+from teletensor_server.memory.accounts import Ledger
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _SLACK_BYTES = 64 * 2**20
@@ -30,47 +30,52 @@ def tune() -> None:
 
 def trim_in_background(ledger: Ledger) -> None:
     if _glibc is not None:
-        pool = ledger.host or Pool("the host", 0)
-        trimmer = _Trimmer(_glibc, pool)
-        pool.make_room = trimmer.make_room
+        trimmer = _Trimmer(_glibc, ledger)
+        ledger.host.make_room = trimmer.make_room
         threading.Thread(target=trimmer.watch, name="heap", daemon=True).start()
 
 
 class _Trimmer:
-    """Keeps the process within its limit, and within twice what it has needed lately. Once idle it keeps nothing."""
+    """Keeps the process within its share of the limit, and twice what it has needed lately. Idle, it keeps nothing."""
 
-    def __init__(self, glibc: ctypes.CDLL, pool: Pool) -> None:
+    def __init__(self, glibc: ctypes.CDLL, ledger: Ledger) -> None:
         self._glibc = glibc
-        self._pool = pool
+        self._ledger = ledger
         self._start = _resident_bytes()
         self._trimmed = (self._start, 0)
         """The resident and the charged bytes after the last trim."""
         self._peak = self._earlier_peak = 0
         """The most that was charged in this period, and in the one before."""
 
+    @property
+    def _used(self) -> int:
+        return self._ledger.held(self._ledger.host)
+
     def make_room(self, size: int) -> None:
         """`size` bytes have been charged, and may not fit any block that is free."""
-        self._peak = max(self._peak, self._pool.used)
+        self._peak = max(self._peak, self._used)
         uncharged = max(self._trimmed[0] - self._trimmed[1], self._start)
         useful = uncharged + 2 * max(self._peak, self._earlier_peak) + _SLACK_BYTES
-        if _resident_bytes() + size > min(useful, self._start + self._pool.limit):
+        if _resident_bytes() + size > min(useful, self._start + self._ledger.fair_share(self._ledger.host)):
             self._trim()
 
     def _trim(self) -> None:
-        if self._trimmed != (_resident_bytes(), self._pool.used):
+        if self._trimmed != (_resident_bytes(), self._used):
             self._glibc.malloc_trim(0)
-            self._trimmed = (_resident_bytes(), self._pool.used)
+            self._trimmed = (_resident_bytes(), self._used)
 
     def watch(self) -> None:
         while True:
-            before = self._pool.used
+            before = self._used
             self._earlier_peak, self._peak = self._peak, before
             for _ in range(_TICKS_IN_PERIOD):
                 time.sleep(_TICK_SECONDS)
                 self.make_room(0)
-            if before == self._peak == self._pool.used:
+            if before == self._peak == self._used:
                 self._trim()
 
 
 def _resident_bytes() -> int:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+    """Without the pages of files and of shared memory, which are not the heap's."""
+    _, resident, shared, *_ = map(int, Path("/proc/self/statm").read_text().split())
+    return (resident - shared) * mmap.PAGESIZE

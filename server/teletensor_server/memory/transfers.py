@@ -144,6 +144,8 @@ class Snapshot(_OfValue, Outbound):
             if storage.readers is None:
                 storage.readers = WeakSet()
             storage.readers.add(self)
+            if storage.lock is not None:
+                storage.lock.note_reader()
 
     def detach(self) -> None:
         with self._lock:

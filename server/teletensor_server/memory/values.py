@@ -12,7 +12,7 @@ from teletensor_protocol.v1.service_pb2 import TensorInfo
 from teletensor_protocol.v1.session_pb2 import Failure
 from teletensor_server.engines.base import Array, Engine
 from teletensor_server.memory.accounts import HANDLE_BYTES, Account, Reservation
-from teletensor_server.memory.locks import ReadWriteLock
+from teletensor_server.memory.locks import StorageLock
 
 
 class Reader(Protocol):
@@ -29,7 +29,8 @@ class Storage:
     """A row-major buffer, and the reservation for it. Nothing else keeps an array of it from one op to the next."""
 
     __slots__ = (
-        "buffer", "engine", "lock", "memo", "origin", "readers", "reservation", "spec", "unchecked", "version", "views",
+        "__weakref__", "_writes", "buffer", "engine", "lock", "memo", "origin", "readers", "reservation", "spec",
+        "unchecked", "views",
     )  # fmt: skip
 
     def __init__(self, reservation: Reservation, spec: Spec, buffer: Array) -> None:
@@ -37,16 +38,19 @@ class Storage:
         self.engine = reservation.account.engine
         self.spec = spec
         self.buffer = buffer
-        self.version = 0
+        self._writes = 0
         self.views: dict[int, Array] | None = None
         """The arrays of its further handles, by their `id`. None if it has never had any."""
-        self.lock: ReadWriteLock | None = None
+        self.lock: StorageLock | None = None
         """Only storage that has had a name can be reached by several threads, and so needs one."""
         self.readers: WeakSet[Reader] | None = None
         self.unchecked: Verifiable | None = None
         """The checks without which its values mean nothing. Named storage has none."""
         self.memo: object = None
-        """Saves work or a wait, until the storage changes: its one value as a number, or a kernel's notes."""
+        """Saves work or a wait, until the storage changes: its one value as a number, or a kernel's notes.
+
+        Named storage has none, since another process may change it.
+        """
         self.origin: Any = None
         """Where its values are, for as long as it is lazy."""
 
@@ -54,12 +58,19 @@ class Storage:
     def held_bytes(self) -> int:
         return self.spec.nbytes if self.origin is None else 0
 
+    @property
+    def version(self) -> int:
+        return self._writes if self.lock is None else self.lock.version
+
     def move(self, buffer: Array) -> None:
         """Go on in another buffer, and let go of the old one. No op may be using it."""
         self.buffer, self.views = buffer, None if self.views is None else {}
 
     def share(self) -> None:
-        self.lock, self.readers = ReadWriteLock(), self.readers or WeakSet()
+        """Make it fit to have a name."""
+        if self.lock is None:
+            self.readers, self.memo = self.readers or WeakSet(), None
+            self.lock = self.reservation.account.heap.new_lock(self)
 
     def reading(self) -> AbstractContextManager[None]:
         return self.lock.hold(write=False) if self.lock else nullcontext()
@@ -70,8 +81,14 @@ class Storage:
             self.unchecked = None
 
     def will_change(self) -> None:
-        self.version += 1
+        self._writes += 1
         self.memo = None
+        if self.readers:
+            self.detach_readers()
+        if self.lock is not None:
+            self.lock.note_write()
+
+    def detach_readers(self) -> None:
         while self.readers:
             self.readers.pop().detach()
 
@@ -127,8 +144,11 @@ class Value:
 
     def copy(self, account: Account) -> "Value":
         """A row-major copy on the account's device."""
-        copy = allocate(account, Spec.new(self.spec.shape, self.spec.dtype))
-        engine, done = account.engine, 0
+        return self.copy_to(allocate(account, Spec.new(self.spec.shape, self.spec.dtype)))
+
+    def copy_to(self, copy: "Value") -> "Value":
+        """Fill a fresh tensor of its shape and dtype."""
+        engine, done = copy.storage.engine, 0
         with self.storage.reading():
             # In blocks, so that no engine needs a second copy of the whole on the way.
             for offset, spec in self.spec.blocks(2**22):
@@ -211,7 +231,8 @@ def allocate(account: Account, spec: Spec) -> Value:
     engine = account.engine
     if spec.dtype not in engine.dtypes:
         raise InvalidType(f"the device {engine.name} cannot hold {spec.dtype}")
-    return Value(Storage(Reservation(account, spec.nbytes + HANDLE_BYTES), spec, engine.allocate(spec)), 0, spec)
+    reservation = Reservation(account, spec.nbytes + HANDLE_BYTES)
+    return Value(Storage(reservation, spec, account.heap.allocate(engine, spec)), 0, spec)
 
 
 def from_host(account: Account, array: HostArray) -> Value:

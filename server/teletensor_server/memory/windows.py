@@ -1,13 +1,15 @@
 """Memory that a session shares with a client on this host, for the bytes of its transfers."""
 
-import ctypes
 import mmap
 import os
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack
+from weakref import WeakSet
 
 from teletensor_protocol.errors import InvalidArgument, NotFound, OutOfMemory
 from teletensor_protocol.neighbours import window_name
+from teletensor_server.ipc.libc import memory_file
 from teletensor_server.memory.accounts import Account, Reservation
 from teletensor_server.memory.transfers import Transfer
 
@@ -15,17 +17,8 @@ WINDOW_BYTES = 8 * 2**20
 _SHARE_OF_LIMIT = 1 / 16
 """Windows only make transfers faster, so together they may take little of what tensors could use."""
 
-# Linux's own numbers, since conda's builds of Python have neither these nor `os.memfd_create`.
-_MFD_CLOEXEC, _MFD_ALLOW_SEALING = 1, 2
+# Linux's own numbers, since conda's builds of Python lack them.
 _F_ADD_SEALS, _F_SEAL_SEAL, _F_SEAL_SHRINK, _F_SEAL_GROW = 1033, 1, 2, 4
-
-
-def memory_file(name: str) -> int:
-    """The descriptor of a new file that lives in memory and can be sealed."""
-    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), _MFD_CLOEXEC | _MFD_ALLOW_SEALING)
-    if descriptor < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return descriptor
 
 
 class Window:
@@ -71,27 +64,24 @@ class Windows:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._reservations: list[Reservation] = []
+        self._reservations: WeakSet[Reservation] = WeakSet()
 
-    def open(self, account: Account, challenge: bytes) -> Window:
+    def reserve(self, account: Account) -> Reservation:
         with self._lock:
-            self._reservations = held = [x for x in self._reservations if x.size]
-            shares = (len(held), account.device), (sum(x.account is account for x in held), account.user)
-            if any((count + 1) * WINDOW_BYTES > pool.limit * _SHARE_OF_LIMIT for count, pool in shares):
+            held = [x for x in self._reservations if x.size]
+            own = sum(x.account is account for x in held)
+            shares = (len(held), account.device.limit), (own, account.ledger.user_limit)
+            if any((count + 1) * WINDOW_BYTES > limit * _SHARE_OF_LIMIT for count, limit in shares):
                 raise OutOfMemory("windows have taken their share of the memory limit")
-            held.append(reservation := Reservation(account, WINDOW_BYTES))
-        try:
-            return Window(challenge, reservation)
-        except OSError as error:
-            raise OutOfMemory(f"the system has no shared memory to give: {error.strerror}") from None
+            self._reservations.add(reservation := Reservation(account, WINDOW_BYTES))
+            return reservation
 
 
 class SessionWindow:
     """The window that a session has at present, if any."""
 
-    def __init__(self, windows: Windows, account: Account) -> None:
-        self._windows = windows
-        self._account = account
+    def __init__(self, reserve: Callable[[], Reservation]) -> None:
+        self._reserve = reserve
         self._window: Window | None = None
         self._replacing = threading.Lock()
         self._ended = False
@@ -101,7 +91,11 @@ class SessionWindow:
         with self._replacing:
             if self._window is not None or self._ended:
                 return None
-            self._window = self._windows.open(self._account, challenge)
+            reservation = self._reserve()
+            try:
+                self._window = Window(challenge, reservation)
+            except OSError as error:
+                raise OutOfMemory(f"the system has no shared memory to give: {error.strerror}") from None
             return self._window.descriptor
 
     def get(self, challenge: bytes | None = None) -> Window:

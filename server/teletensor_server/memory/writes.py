@@ -3,18 +3,16 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from operator import call
+from operator import attrgetter, call
 from typing import Any, TypeAlias
-from weakref import WeakSet
 
 from teletensor_server.engines.base import Array
 from teletensor_server.memory.accounts import Account
-from teletensor_server.memory.locks import ReadWriteLock
 from teletensor_server.memory.values import Value
 
 Loader: TypeAlias = Callable[[Any], Array]
-Journal: TypeAlias = WeakSet[ReadWriteLock]
-"""The named storage that someone has written to, by its locks."""
+Journal: TypeAlias = set[int]
+"""The named storage that someone has written to, by its locks' keys."""
 
 
 @contextmanager
@@ -22,10 +20,10 @@ def locked(read: Iterable[Value], written: Iterable[Value], journal: Journal) ->
     """Hold the locks of all named storage among these. One global order rules out deadlock."""
     locks = {x.storage.lock: False for x in read} | {x.storage.lock: True for x in written}
     with ExitStack() as stack:
-        for lock in sorted(filter(None, locks), key=id):
+        for lock in sorted(filter(None, locks), key=attrgetter("key")):
             stack.enter_context(lock.hold(write=locks[lock]))
             if locks[lock]:
-                journal.add(lock)
+                journal.add(lock.key)
         yield
 
 

@@ -9,7 +9,6 @@ import logging
 import os
 import secrets
 import shutil
-import sys
 import threading
 from abc import ABC, abstractmethod
 from collections import OrderedDict
@@ -22,8 +21,7 @@ from typing import TypeAlias
 from teletensor_protocol.chunks import CHUNK_BYTES
 from teletensor_protocol.errors import LimitExceeded, StorageError
 from teletensor_protocol.limits import MAX_TREE_TENSORS, MIN_CACHED_BYTES
-from teletensor_server.engines import host
-from teletensor_server.memory.accounts import HANDLE_BYTES, Account, Ledger, Pool, Reservation
+from teletensor_server.memory.accounts import HANDLE_BYTES, Account, Ledger, Reservation
 from teletensor_server.names.data_folder import DataFolder
 
 log = logging.getLogger("teletensor")
@@ -47,7 +45,7 @@ class Entry(ABC):
     def append(self, chunk: bytes | memoryview) -> None: ...
 
     @abstractmethod
-    def chunks(self) -> Iterable[bytes]: ...
+    def chunks(self) -> Iterable[bytes | memoryview]: ...
 
     @abstractmethod
     def is_usable(self, digest: bytes) -> bool: ...
@@ -62,11 +60,11 @@ class Entry(ABC):
 class Cache:
     """When it is full, what was used longest ago goes. `new_entry` raises if there is no room."""
 
-    def __init__(self, limit: int, new_entry: Callable[[str, int], Entry], lock: threading.RLock) -> None:
+    def __init__(self, limit: int, new_entry: Callable[[str, int], Entry]) -> None:
         self.size = 0
         self._limit = limit
         self._new_entry = new_entry
-        self._lock = lock
+        self._lock = threading.RLock()
         self._entries: OrderedDict[Key, Entry] = OrderedDict()
 
     def find(self, user: str, digests: Sequence[bytes]) -> list[Entry | None]:
@@ -178,8 +176,7 @@ class _InMemory(Entry):
 
     def is_usable(self, digest: bytes) -> bool:
         """Held, it cannot give way to the tensor that it is to fill."""
-        pool = self._reservation.account.device
-        return pool.spare is None or pool.limit - pool.used + pool.spare.size >= 2 * (self.size + HANDLE_BYTES)
+        return self._reservation.account.room >= 2 * (self.size + HANDLE_BYTES)
 
 
 class _OnDisk(Entry):
@@ -235,16 +232,15 @@ def open_cache(limit: int | None, ledger: Ledger, folder: DataFolder | None) -> 
     """In the data folder if there is one, else in what the host's tensors leave of their memory."""
     if folder is not None:
         return _on_disk(_DEFAULT_LIMIT if limit is None else limit, folder)
-    pool = ledger.host or Pool("the host", host.total_memory())
-    account = Account(next(iter(ledger.devices)), pool, Pool("the cache", sys.maxsize), ledger.lock)
-    default = min(_DEFAULT_LIMIT, int(pool.limit * _SHARE_OF_MEMORY))
-    pool.spare = cache = Cache(default if limit is None else limit, partial(_InMemory, account), ledger.lock)
+    default = min(_DEFAULT_LIMIT, int(ledger.host.limit * _SHARE_OF_MEMORY))
+    cache = Cache(default if limit is None else limit, partial(_InMemory, ledger.cache_account()))
+    ledger.relieve = cache.evict
     return cache
 
 
 def _on_disk(limit: int, data_folder: DataFolder) -> Cache:
     folder = data_folder.path / "cache"
-    data_folder.spare = cache = Cache(limit, partial(_OnDisk.new, folder), threading.RLock())
+    data_folder.spare = cache = Cache(limit, partial(_OnDisk.new, folder))
     try:
         folder.mkdir(0o700, exist_ok=True)
         for path in sorted(folder.glob("*.*.*"), key=os.path.getmtime):

@@ -82,10 +82,10 @@ class DataFolder:
         log.error("set a damaged file aside as %r: %s", str(place), damage)
 
     @contextmanager
-    def draft(self, label: Label, chunks: Iterable[bytes]) -> Iterator[Path]:
+    def draft(self, label: Label, chunks: Iterable[bytes | memoryview]) -> Iterator[Path]:
         """A whole file, safely on disk, which is removed at the end unless `install` has taken it."""
         with _writing():
-            if self.spare is not None and self.spare.size:
+            if self.spare is not None:
                 size = sum(leaf.spec.nbytes for leaf in label.leaves) + _SLACK_BYTES
                 self.spare.evict(size - shutil.disk_usage(self._tensors).free)
             descriptor, path = tempfile.mkstemp(".tmp", dir=self._tensors)

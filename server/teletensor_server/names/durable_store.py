@@ -24,7 +24,6 @@ from teletensor_server.names.data_folder import DataFolder
 from teletensor_server.names.store import Binding, Edit, Store
 from teletensor_server.names.stored_tree import StoredLeaf, TreeFile
 from teletensor_server.names.tensor_file import Damaged, Label, Leaf
-from teletensor_server.runtime.op_context import OpContext
 
 log = logging.getLogger("teletensor")
 
@@ -37,9 +36,8 @@ class DurableStore(Store):
     durable = True
 
     def __init__(self, folder: DataFolder, ledger: Ledger, save_interval: float) -> None:
-        super().__init__()
+        super().__init__(ledger)
         self._folder = folder
-        self._ledger = ledger
         self._tree_files: WeakValueDictionary[tuple[str, str], TreeFile] = WeakValueDictionary()
         """By user and name, those in which some tensors still have their only values."""
         # In order, so that each is added to the end of its user's names.
@@ -89,7 +87,7 @@ class DurableStore(Store):
     def _read(self, label: Label) -> Binding:
         path = self._folder.file(label.user, label.name)
         with self._folder.reading(path) as reader:
-            if reader.label != label:
+            if _without_devices(reader.label) != _without_devices(label):
                 raise Damaged("it has changed while the server ran")
             if label.structure:
                 file = TreeFile(path, label.name)
@@ -108,8 +106,7 @@ class DurableStore(Store):
             origin = StoredLeaf(file, end - leaf.spec.nbytes, leaf.spec.nbytes)
             values.append(lazy.value(self._home(label.user, leaf), leaf.spec, origin))
         leaves = [leaf._replace(device=x.storage.engine.name) for leaf, x in zip(label.leaves, values, strict=True)]
-        account = min(self._ledger.accounts(label.user).values(), key=lambda account: not account.engine.on_host)
-        return Binding.new(label._replace(leaves=tuple(leaves)), values, account)
+        return Binding.new(label._replace(leaves=tuple(leaves)), values, self._account(label.user))
 
     def _home(self, user: str, leaf: Leaf) -> Account:
         """The tensor's own device, or if that has gone, the first that can hold its dtype."""
@@ -120,16 +117,13 @@ class DurableStore(Store):
 
     # Writing.
 
-    def _bind_copies(self, context: OpContext, label: Label, sources: Sequence[Value]) -> Sequence[Value]:
-        """The file is the copy."""
+    def store_tree(self, label: Label, chunks: Iterable[bytes | memoryview]) -> Sequence[Value]:
         file, names = TreeFile(self._folder.file(label.user, label.name), label.name), self._names_of(label.user)
         binding = self._stored(label, file)
-        with ExitStack() as stack:
-            draft = self._draft(stack, label, sources, file)
-            with names.changing:
-                self._install(label.user, {label.name: draft})
-                self._tree_files[label.user, label.name] = file
-                names.put(binding)
+        with self._folder.draft(label, file.noting(chunks)) as draft, names.changing:
+            self._install(label.user, {label.name: draft})
+            self._tree_files[label.user, label.name] = file
+            names.put(binding)
         return binding.values or ()
 
     @contextmanager
@@ -163,7 +157,7 @@ class DurableStore(Store):
     def save(self, user: str, journal: Journal) -> None:
         failures = []
         for binding in self._changed([user]):
-            if any(value.storage.lock in journal for value in binding.values or ()):
+            if any(lock.key in journal for lock in binding.locks):
                 try:
                     self._save_in_place(binding, None)
                 except Error as error:
@@ -201,7 +195,7 @@ class DurableStore(Store):
     def _save_in_place(self, binding: Binding, patience: float | None) -> float:
         """Returns the seconds that writing took. Ops that write wait, since nobody has asked to pay for a copy."""
         with ExitStack() as stack:
-            for lock in sorted(filter(None, (value.storage.lock for value in binding.values or ())), key=id):
+            for lock in binding.locks:
                 stack.enter_context(lock.hold(write=False, patience=patience))
             stack.enter_context(binding.saving)
             started = time.monotonic()
@@ -225,11 +219,10 @@ class DurableStore(Store):
                 for binding, _, version in drafted:
                     binding.saved, binding.in_doubt = version, False
 
-    def _draft(self, stack: ExitStack, label: Label, values: Sequence[Value], file: TreeFile | None = None) -> Path:
+    def _draft(self, stack: ExitStack, label: Label, values: Sequence[Value]) -> Path:
         """A file of the tensors as they are now. Ops on them go on meanwhile."""
         with closing(_snapshot(values)) as snapshot:
-            chunks = snapshot.chunks() if file is None else file.noting(snapshot.chunks())
-            return stack.enter_context(self._folder.draft(label, chunks))
+            return stack.enter_context(self._folder.draft(label, snapshot.chunks()))
 
     def _vacate(self, user: str, name: str) -> None:
         """A name's file is about to be replaced or removed."""
@@ -249,8 +242,20 @@ class DurableStore(Store):
         with _doubting([binding]):
             self._folder.remove(binding.label.user, binding.label.name)
 
+    def _revert(self, binding: Binding) -> None:
+        names = self._names_of(binding.label.user)
+        with names.changing:
+            if self._is_current(binding):
+                self._vacate(binding.label.user, binding.label.name)
+                names.put(Binding(binding.label, None))
+
     def _is_current(self, binding: Binding) -> bool:
         return self._names_of(binding.label.user).bindings.get(binding.label.name) is binding
+
+
+def _without_devices(label: Label) -> Label:
+    """A tensor whose own device has gone is loaded on another."""
+    return label._replace(leaves=tuple(leaf._replace(device="") for leaf in label.leaves))
 
 
 def _is_changed(binding: Binding) -> bool:

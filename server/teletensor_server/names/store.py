@@ -1,23 +1,42 @@
 """The named tensors."""
 
 import bisect
-import json
+import logging
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 from teletensor_protocol.errors import InvalidArgument, LimitExceeded, NotFound, quote
-from teletensor_protocol.limits import MAX_NAME_BYTES, MAX_TREE_BYTES, MAX_TREE_TENSORS, format_size
-from teletensor_protocol.spec import Spec
+from teletensor_protocol.limits import MAX_NAME_BYTES
 from teletensor_protocol.v1.service_pb2 import ListTensorsRequest, TensorInfo, TreeInfo
-from teletensor_server.memory.accounts import Account, Reservation
-from teletensor_server.memory.values import Value, describe
+from teletensor_server.memory.accounts import HANDLE_BYTES, Account, Ledger, Reservation
+from teletensor_server.memory.locks import StorageLock
+from teletensor_server.memory.values import Storage, Value, allocate, describe
 from teletensor_server.memory.writes import Journal
 from teletensor_server.names.tensor_file import LONE_KEY, Label, Leaf
-from teletensor_server.runtime.op_context import OpContext
+
+log = logging.getLogger("teletensor")
+
+
+class Found(NamedTuple):
+    """What a name stands for."""
+
+    values: dict[str, Value]
+    """A tree's by key, or else one by the name."""
+    structure: str
+    """Empty unless it is a whole tree."""
+    is_in_tree: bool
+    shared: bool
+
+    def one(self, name: str) -> Value:
+        """A lone tensor, or one of a tree's as NAME/KEY."""
+        if self.structure:
+            how = f"read one of them as {quote(f'{name}/KEY')}, or all with an SDK that knows trees"
+            raise InvalidArgument(f"{quote(name)} is a tree of {len(self.values):,} tensors; {how}")
+        return self.values[name]
 
 
 class Edit(NamedTuple):
@@ -59,6 +78,11 @@ class Binding:
     @property
     def version(self) -> int:
         return sum(value.storage.version for value in self.values or ())
+
+    @property
+    def locks(self) -> list[StorageLock]:
+        """In the order in which they are taken."""
+        return sorted(filter(None, (value.storage.lock for value in self.values or ())), key=lambda lock: lock.key)
 
     @cached_property
     def positions(self) -> dict[str, int]:
@@ -119,11 +143,36 @@ class Store:
 
     durable = False
 
-    def __init__(self) -> None:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
         self._users: dict[str, UserNames] = {}
 
     def _names_of(self, user: str) -> UserNames:
         return self._users.get(user) or self._users.setdefault(user, UserNames())
+
+    def _account(self, user: str, device: str = "") -> Account:
+        """By default, the one for what is no tensor."""
+        accounts = self._ledger.accounts(user).values()
+        return min(accounts, key=lambda account: (account.engine.name != device, not account.engine.on_host))
+
+    def allocate(self, user: str, leaves: Sequence[Leaf]) -> list[Value]:
+        """Tensors that can be given a name, once they have been filled under their locks."""
+        values = [allocate(self._account(user, leaf.device), leaf.spec) for leaf in leaves]
+        for value in values:
+            value.storage.share()
+        return values
+
+    def take_over(self, user: str, leaf: Leaf) -> Value:
+        """The same, for the values of a tensor that has been charged for, and that is given up at once."""
+        account = self._account(user, leaf.device)
+        storage = Storage(Reservation(account), leaf.spec, account.heap.allocate(account.engine, leaf.spec))
+        storage.reservation.take_over(leaf.spec.nbytes + HANDLE_BYTES)
+        storage.share()
+        return Value(storage, 0, leaf.spec)
+
+    def adopt(self, user: str, value: Value) -> Value:
+        """A fresh tensor as one that can be given a name. The original cannot be used afterwards."""
+        return value
 
     def bind(self, user: str, name: str, value: Value, *, shared: bool = False, if_absent: bool = False) -> Value:
         """Bind a name to fresh storage that nothing else can reach yet. Returns what it is now bound to."""
@@ -133,33 +182,24 @@ class Store:
                 if not (if_absent and name in names.bindings):
                     names.put(binding)
                     return value
-        return self.find(user, name)[0]
+        return self.find(user, name).one(name)
 
-    def bind_tree(
-        self, context: OpContext, name: str, structure: str, sources: Mapping[str, Value], *, shared: bool
-    ) -> Sequence[Value]:
-        """Bind a name to copies of these tensors, and return the copies."""
-        if len(sources) > MAX_TREE_TENSORS or len(json.dumps([structure, *sources])) > MAX_TREE_BYTES:
-            limits = f"{MAX_TREE_TENSORS:,} tensors, and {format_size(MAX_TREE_BYTES)} of keys and other values"
-            raise LimitExceeded(f"a tree may have {limits}")
-        if "__metadata__" in sources:
-            raise InvalidArgument("a tensor of a tree cannot have the key '__metadata__'")
-        leaves = [Leaf(key, x.storage.engine.name, Spec.new(x.spec.shape, x.spec.dtype)) for key, x in sources.items()]
-        label = Label(context.user, check_name(name), shared, tuple(leaves), structure)
-        return self._bind_copies(context, label, list(sources.values()))
-
-    def _bind_copies(self, context: OpContext, label: Label, sources: Sequence[Value]) -> Sequence[Value]:
-        copies = [x.copy(context.accounts[x.storage.engine]) for x in sources]
-        binding, names = Binding.new(label, copies, context.host_account), self._names_of(label.user)
+    def bind_tree(self, label: Label, values: Sequence[Value]) -> None:
+        binding, names = Binding.new(label, values, self._account(label.user)), self._names_of(label.user)
         with names.changing:
             names.put(binding)
-        return copies
+
+    def store_tree(self, label: Label, chunks: Iterable[bytes | memoryview]) -> Sequence[Value]:
+        """A durable store's way to bind a tree, which takes no memory."""
+        raise NotImplementedError
 
     def change(self, user: str, values: Mapping[str, Value], edits: Mapping[str, Edit]) -> None:
         """Bind several names and overwrite several tensors, all or none. The caller holds the targets' locks."""
         bindings = {name: Binding.of(user, name, value, False) for name, value in values.items()}
-        with self._changing(user, bindings, edits):
+        with self._changing(user, bindings, edits), ExitStack() as stack:
             for target, new in edits.values():
+                assert target.storage.lock is not None
+                stack.enter_context(target.storage.lock.borrowed())
                 target.write(new.read())
             for binding in bindings.values():
                 self._names_of(user).put(binding)
@@ -172,14 +212,14 @@ class Store:
         with self._names_of(user).changing:
             yield
 
-    def find(self, user: str, name: str, owner: str = "") -> tuple[Value, Label]:
-        """A lone tensor, or one of a tree's as NAME/KEY."""
+    def find(self, user: str, name: str, owner: str = "") -> Found:
         binding, position = self._locate(user, name, owner)
+        label, values = binding.label, binding.values or ()
         if position is None:
-            how = f"read one of them as {quote(f'{name}/KEY')}, or all with an SDK that knows trees"
-            raise InvalidArgument(f"{quote(name)} is a tree of {len(binding.label.leaves):,} tensors; {how}")
-        assert binding.values is not None
-        return binding.values[position], binding.label
+            return Found(
+                {key: values[at] for key, at in binding.positions.items()}, label.structure, True, label.shared
+            )
+        return Found({name: values[position]}, "", bool(label.structure), label.shared)
 
     def _locate(self, user: str, name: str, owner: str) -> tuple[Binding, int | None]:
         """A binding that is loaded, and the position in it of the one tensor that is meant, unless a tree is."""
@@ -214,20 +254,6 @@ class Store:
     def _missing(self, user: str, name: str) -> NotFound:
         return NotFound(f"there is no tensor named {quote(name)}")
 
-    def handle(self, context: OpContext, name: str, owner: str, *, in_session: bool) -> Value:
-        """A handle to a named tensor's storage. Another user's is read-only, and so is a tree's outside a session."""
-        value, label = self.find(context.user, name, owner)
-        return _handle(context, value, label.user != context.user or (bool(label.structure) and not in_session))
-
-    def handles(self, context: OpContext, name: str, owner: str) -> tuple[dict[str, Value], str]:
-        """Handles by key to all that a name stands for, and the structure if that is a tree."""
-        (binding, position), readonly = self._locate(context.user, name, owner), owner not in ("", context.user)
-        assert binding.values is not None
-        if position is not None:
-            return {name: _handle(context, binding.values[position], readonly)}, ""
-        handles = {key: _handle(context, binding.values[at], readonly) for key, at in binding.positions.items()}
-        return handles, binding.label.structure
-
     def delete(self, user: str, name: str) -> None:
         names = self._names_of(user)
         with names.changing:
@@ -253,6 +279,21 @@ class Store:
     def bindings(self, user: str) -> list[Binding]:
         return list(self._names_of(user).bindings.values())
 
+    def keys(self, user: str) -> set[int]:
+        """Those of the storage that a user's names are bound to."""
+        return {lock.key for binding in self.bindings(user) for lock in binding.locks}
+
+    def recover(self, user: str) -> None:
+        """The user's worker has ended, and there is no other yet."""
+        for binding in self.bindings(user):
+            if any(lock.is_torn for lock in binding.locks):
+                fate = "goes back to its saved value" if self.durable else "cannot be read until it is published again"
+                log.warning("the tensor %r of %r was being written, and %s", binding.label.name, user, fate)
+                self._revert(binding)
+
+    def _revert(self, binding: Binding) -> None:
+        """Go back to what is kept of a name outside memory."""
+
     def checkpoint(self, user: str) -> None:
         """Write the in-place changes to a user's tensors to disk. A store in memory has nothing to write."""
 
@@ -261,7 +302,3 @@ class Store:
 
     def close(self) -> None:
         """Write all that is not on disk yet, without waiting for any op."""
-
-
-def _handle(context: OpContext, value: Value, readonly: bool) -> Value:
-    return value.handle(context.accounts[value.storage.engine], value.spec._replace(readonly=readonly))

@@ -4,7 +4,7 @@ import os
 import threading
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import TypeVar
 from weakref import finalize
@@ -12,9 +12,11 @@ from weakref import finalize
 import numpy as np
 
 from teletensor_protocol.errors import StorageError, quote
+from teletensor_protocol.spec import Spec
 from teletensor_server.memory.accounts import Account
 from teletensor_server.memory.lazy import Origin
-from teletensor_server.memory.transfers import Outbound, Use
+from teletensor_server.memory.transfers import Inbound, Outbound, Use
+from teletensor_server.memory.values import Value
 
 _T = TypeVar("_T")
 
@@ -33,7 +35,7 @@ class TreeFile:
         self._lock = threading.Lock()
         self._descriptor: int | None = None
 
-    def noting(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+    def noting(self, chunks: Iterable[bytes | memoryview]) -> Iterator[bytes | memoryview]:
         """Pass on all the values, as they are written or checked."""
         for chunk in chunks:
             rest = memoryview(chunk)
@@ -76,6 +78,11 @@ class StoredLeaf(Origin, Outbound):
 
     def open(self, account: Account) -> Outbound:
         return self
+
+    def load(self, account: Account, spec: Spec) -> Value:
+        with closing(Inbound(account, spec)) as inbound:
+            inbound.fill(self.chunks())
+            return inbound.finish()
 
     def with_block(self, start: int, size: int, use: Use[_T]) -> _T:
         return use(np.asarray(self._file.read(self._start + start, self._start + self.nbytes)))

@@ -50,7 +50,7 @@ class Damaged(Exception):
     """The file is not as it was written."""
 
 
-def write(file: BinaryIO, label: Label, chunks: Iterable[bytes]) -> None:
+def write(file: BinaryIO, label: Label, chunks: Iterable[bytes | memoryview]) -> None:
     head = _head(label)
     checksum = hashlib.sha256(head)
     file.write(head)

@@ -20,6 +20,7 @@ from teletensor_server.kernels.scratch import reversed_bytes, scratch_bytes
 from teletensor_server.memory.accounts import HANDLE_BYTES, Account, Reservation
 from teletensor_server.memory.values import Result, SpoiledOperand, Storage, Value, allocate, from_number, usable
 from teletensor_server.memory.writes import Access, locked
+from teletensor_server.runtime import turns
 from teletensor_server.runtime.op_context import OpContext
 from teletensor_server.runtime.operands import as_number, is_viewable, loader
 
@@ -96,6 +97,9 @@ class Call:
             self._access = Access([*self.loaders, Value.read], self.writes, sources, pointwise=True)
         else:
             self._execute = Call._general if plan.results or plan.narrow or self.wants_scope else Call._in_place
+        # A collective waits for others, who may be waiting for their turn.
+        if engine.on_host and turns.is_large(*seen, *plan.results) and op not in registry.AFTER_FAILURE:
+            self._execute = partial(_in_turn, self._execute)
 
     def _has_elements(self) -> bool:
         for result in self.plan.results:
@@ -231,6 +235,11 @@ class Call:
         if array.shape != spec.shape:
             raise InternalError(f"the kernel gave shape {tuple(array.shape)}, but the rule {spec.shape}")
         return self.engine.own(array, spec.dtype, operands)
+
+
+def _in_turn(execute: Callable[..., Sequence[Value]], call: Call, context: OpContext, *args: Any) -> Sequence[Value]:
+    with context.turns.take():
+        return execute(call, context, *args)
 
 
 @lru_cache(maxsize=16)

@@ -10,6 +10,7 @@ from teletensor_protocol.spec import Spec
 from teletensor_protocol.v1.session_pb2 import Layout, Signature
 from teletensor_server.errors import typed
 from teletensor_server.memory.values import Result, Spoiled
+from teletensor_server.runtime import activity
 from teletensor_server.runtime.fusion.chain import FusingCall
 from teletensor_server.runtime.op_context import OpContext
 from teletensor_server.runtime.queued_call import QueuedCall
@@ -44,9 +45,11 @@ class Refused(Runnable):
 
 
 class Declared:
-    __slots__ = ("complex_numbers", "first_operand", "nbytes", "runnable", "size", "specs", "tensors", "unpack")
+    __slots__ = (
+        "complex_numbers", "first_operand", "nbytes", "runnable", "size", "specs", "task", "tensors", "unpack",
+    )  # fmt: skip
 
-    def __init__(self, results: int, operands: Sequence[Layout], check: Callable[..., Runnable]) -> None:
+    def __init__(self, name: str, results: int, operands: Sequence[Layout], check: Callable[..., Runnable]) -> None:
         """`check` gets the operands' specs. If it fails, the calls can still be decoded, and each one fails."""
         if max(results, len(operands)) > MAX_OPERANDS:
             raise LimitExceeded(f"a call has more operands or results than the limit of {MAX_OPERANDS:,}")
@@ -55,6 +58,7 @@ class Declared:
             self.runnable = check(specs)
         except Exception as error:
             self.runnable = Refused(typed(error), results)
+        self.task = activity.task(name)
         words = stream.call_format(results, specs)
         self.unpack, self.size = words.unpack_from, words.size
         self.first_operand = 2 + results
@@ -76,4 +80,4 @@ def check_signature(signature: Signature, context: OpContext) -> Declared:
             raise InvalidArgument(f"{op.name}: the signature has the wrong number of operands or results")
         return call
 
-    return Declared(signature.results, [*signature.operands, *[signature.out] * has_out], check)
+    return Declared(signature.op, signature.results, [*signature.operands, *[signature.out] * has_out], check)

@@ -3,11 +3,10 @@
 import math
 import threading
 from collections import deque
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from teletensor_protocol.errors import Cancelled, InvalidArgument, LimitExceeded, OutOfMemory
+from teletensor_protocol.errors import InvalidArgument, LimitExceeded, OutOfMemory
 from teletensor_protocol.v1.session_pb2 import Signature
 from teletensor_server.memory.accounts import Reservation
 from teletensor_server.memory.transfers import Transfer
@@ -23,7 +22,6 @@ _HEADROOM_BYTES = 2**20
 _RECENT_CALLS = 16
 """A batch full of new shapes would otherwise pile up checked signatures for the garbage collector to go through."""
 _MAX_SPOILED_RUNS = 256
-_POLL_SECONDS = 0.25
 _FORGOTTEN = Spoiled(OutOfMemory("this result was not computed, among more than the server has memory to explain"), 0)
 
 
@@ -82,11 +80,9 @@ class IdTable:
             self.transfers[id] = transfer
             self._transfer_added.notify_all()
 
-    def await_transfer(self, id: int, is_wanted: Callable[[], bool]) -> None:
+    def await_transfer(self, id: int, seconds: float) -> bool:
         with self._transfer_added:
-            while not self._transfer_added.wait_for(lambda: id in self.transfers, _POLL_SECONDS):
-                if not is_wanted():
-                    raise Cancelled("the call or the session has ended")
+            return self._transfer_added.wait_for(lambda: id in self.transfers, seconds)
 
     def bundle(self, id: int) -> list[Any]:
         if id not in self.bundles:

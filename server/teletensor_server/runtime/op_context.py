@@ -5,7 +5,6 @@ import threading
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
-from weakref import WeakSet
 
 from teletensor_protocol.errors import Cancelled, Error, InvalidArgument, quote
 from teletensor_server.config import Config
@@ -15,6 +14,8 @@ from teletensor_server.memory.accounts import Account
 from teletensor_server.memory.checks import Checks
 from teletensor_server.memory.values import Spoiled, SpoiledOperand
 from teletensor_server.memory.writes import Journal
+from teletensor_server.runtime.activity import Activity
+from teletensor_server.runtime.turns import Turns
 
 _T = TypeVar("_T")
 
@@ -44,12 +45,16 @@ class Profile(dict[str, tuple[int, float]]):
 class OpContext:
     """Who pays for the ops, whether they are cancelled, and what they leave behind besides their results."""
 
-    def __init__(self, user: str, accounts: Mapping[Engine, Account], config: Config) -> None:
+    def __init__(
+        self, user: str, accounts: Mapping[Engine, Account], config: Config, turns: Turns | None = None
+    ) -> None:
         self.user = user
         self.config = config
         self.accounts = accounts
         self.host_account = min(accounts.values(), key=lambda account: not account.engine.on_host)
         """Pays for what is no tensor. It is on a device in the host's memory, if the server has one."""
+        self.turns = turns or Turns(self.host_account.ledger)
+        self.activity = Activity()
         self.cancelled = False
         """Ops are skipped while it holds."""
         self.is_asked_to_stop = False
@@ -58,9 +63,9 @@ class OpContext:
         """The first failure since the last reply that no result carries, such as that of a write."""
         self.state: dict[Any, Any] = {}
         """What kernels keep from call to call, such as a random generator."""
-        self.journal: Journal = WeakSet()
-        self.on_failure: Callable[[Error], None] = lambda _: None
-        """Is told of each op that fails by itself, and not for a spoiled operand."""
+        self.journal: Journal = set()
+        self.on_failure: Callable[[Error], Error] = lambda error: error
+        """Is told of each op that fails by itself, and not for a spoiled operand. It may say more of the cause."""
         self.profile: Profile | None = None
         self.chain: Pending | None = None
         """Whoever touches values other than through a call must `settle` it first."""
@@ -115,10 +120,11 @@ class OpContext:
         """Run the calls that have been put off."""
         chain, self.chain = self.chain, None
         if chain is not None:
-            self.finish(chain.run)  # It may hold the end of a program.
+            with self.activity.fusing():
+                self.finish(chain.run)  # It may hold the end of a program.
 
     def mark(self) -> None:
-        """Note where its work ends in each GPU's queue, before other sessions add theirs."""
+        """Note where its work ends in each GPU's queue, before the user's other sessions add theirs."""
         while self.queued:
             engine = self.queued.pop()
             self._marks[engine] = engine.mark()
@@ -154,8 +160,7 @@ class OpContext:
         """A loop that keeps failing shares one record, since spoiled handles cannot be charged for."""
         if isinstance(failure, SpoiledOperand):
             return failure.spoiled
-        error, latest = typed(failure), self._latest
-        self.on_failure(error)
+        error, latest = self.on_failure(typed(failure)), self._latest
         if latest is None or (latest.site, latest.message) != (site, str(error)):
             self._latest = latest = Spoiled(error, site)
         return latest

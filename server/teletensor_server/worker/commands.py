@@ -17,6 +17,7 @@ from teletensor_server.runtime.id_table import IdTable
 from teletensor_server.runtime.loops import Loop, Replay
 from teletensor_server.runtime.op_context import OpContext, Profile
 from teletensor_server.runtime.programs import Program
+from teletensor_server.worker.names import Names
 from teletensor_server.worker.resources import Resources
 from teletensor_server.worker.transfer_commands import TransferCommands
 
@@ -34,11 +35,13 @@ class Commands(TransferCommands):
     ) -> None:
         super().__init__(resources.cache, context, table, inbox, window)
         self._store = resources.store
+        self._names = Names(resources.store, context)
         self._files = resources.files
 
     def run(self, command: Command) -> Answer | None:
         """Run a command, and return the answer if it asked for one."""
         action = command.WhichOneof("action")
+        self._context.activity.begin(action or "")
         if action not in _NEED_NO_VALUES:
             self._context.settle()
         try:
@@ -63,14 +66,18 @@ class Commands(TransferCommands):
 
     def program(self, id: int, program: pb.Program) -> None:
         check = partial(Program, program, self._table, self._context)
-        self._table.declare(id, Declared(len(program.outputs), [slot.layout for slot in program.inputs], check))
+        self._table.declare(
+            id, Declared("program", len(program.outputs), [slot.layout for slot in program.inputs], check)
+        )
 
     def loop(self, id: int, loop: pb.Loop) -> None:
         results = loop.states + loop.stacks + loop.keeps
-        self._table.declare(id, Declared(results, loop.operands, partial(Loop, loop, self._table)))
+        self._table.declare(id, Declared("loop", results, loop.operands, partial(Loop, loop, self._table)))
 
     def replay(self, id: int, replay: pb.Replay) -> None:
-        self._table.declare(id, Declared(replay.states, replay.operands, partial(Replay, replay, self._table)))
+        self._table.declare(
+            id, Declared("replay", replay.states, replay.operands, partial(Replay, replay, self._table))
+        )
 
     def describe(self, id: int, ids: IntList) -> Answer:
         self._context.synchronize()
@@ -82,24 +89,23 @@ class Commands(TransferCommands):
 
     def publish(self, id: int, publish: Publish) -> Answer:
         source = self._table.value(publish.source)
-        user, copy = self._context.user, source.copy(self._context.accounts[source.storage.engine])
-        value = self._store.bind(user, publish.name, copy, shared=publish.shared, if_absent=publish.if_absent)
+        value = self._names.publish(publish.name, source, shared=publish.shared, if_absent=publish.if_absent)
         self._table.values[id] = value
         return Answer(tensors=[value.describe(publish.name)])
 
     def lookup(self, id: int, lookup: Lookup) -> Answer:
-        self._table.values[id] = value = self._store.handle(self._context, lookup.name, lookup.owner, in_session=True)
+        self._table.values[id] = value = self._names.handle(lookup.name, lookup.owner, in_session=True)
         return Answer(tensors=[value.describe(lookup.name)])
 
     def publish_tree(self, id: int, tree: pb.PublishTree) -> Answer:
         if not tree.structure or not len(tree.sources) == len(tree.keys) == len(set(tree.keys)):
             raise InvalidArgument("a tree needs a structure, and a different key for each tensor")
         sources = dict(zip(tree.keys, map(self._table.value, tree.sources), strict=True))
-        copies = self._store.bind_tree(self._context, tree.name, tree.structure, sources, shared=tree.shared)
+        copies = self._names.publish_tree(tree.name, tree.structure, sources, shared=tree.shared)
         return self._bundle(id, tree.keys, copies, "")
 
     def lookup_tree(self, id: int, lookup: Lookup) -> Answer:
-        handles, structure = self._store.handles(self._context, lookup.name, lookup.owner)
+        handles, structure = self._names.handles(lookup.name, lookup.owner)
         return self._bundle(id, list(handles), list(handles.values()), structure)
 
     def load(self, id: int, load: pb.Load) -> Answer:

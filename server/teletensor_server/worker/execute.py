@@ -13,23 +13,24 @@ from teletensor_server.memory import values
 from teletensor_server.memory.accounts import Account
 from teletensor_server.memory.values import Spoiled, Value
 from teletensor_server.memory.writes import locked
-from teletensor_server.names.store import Edit, Store, check_name
+from teletensor_server.names.store import Edit, check_name
 from teletensor_server.runtime.call import Call
 from teletensor_server.runtime.op_context import OpContext
 from teletensor_server.worker.inline import InlineReply
+from teletensor_server.worker.names import Names
 
 Name: TypeAlias = tuple[str, str]
 """An owner, which is empty for the caller, and a name."""
 
 
 def execute(
-    store: Store, context: OpContext, requests: Sequence[pb.ExecuteRequest], *, is_batch: bool
+    names: Names, context: OpContext, requests: Sequence[pb.ExecuteRequest], *, is_batch: bool
 ) -> list[pb.ExecuteResponse]:
     if len(requests) > MAX_BATCH_STEPS:
         raise LimitExceeded(f"{len(requests):,} steps are more than the limit of {MAX_BATCH_STEPS:,}")
     if not is_batch and requests[0].temporaries:
         raise InvalidArgument("only a step of ExecuteBatch can have temporaries")
-    batch = _Batch(store, context, max((request.max_reply_bytes for request in requests), default=0))
+    batch = _Batch(names, context, max((request.max_reply_bytes for request in requests), default=0))
     for number, request in enumerate(requests):
         with _in_step(number, is_batch):
             batch.add(_Step(request, context.user))
@@ -74,9 +75,9 @@ class _Step:
 
 
 class _Batch:
-    def __init__(self, store: Store, context: OpContext, max_reply_bytes: int) -> None:
+    def __init__(self, names: Names, context: OpContext, max_reply_bytes: int) -> None:
         self.steps: list[_Step] = []
-        self._store = store
+        self._names = names
         self._context = context
         self._reply = InlineReply(max_reply_bytes)
         self._found: dict[Name, Value] = {}
@@ -93,7 +94,7 @@ class _Batch:
         for position, name in step.names.items():
             if name not in self._to_bind:
                 if name not in self._found:
-                    self._found[name] = self._store.handle(self._context, name[1], name[0], in_session=False)
+                    self._found[name] = self._names.handle(name[1], name[0], in_session=False)
                 if position in step.writes and not self._found[name].spec.readonly:
                     self._targets[name] = self._found[name]
         for word in step.temporaries.values():
@@ -107,7 +108,7 @@ class _Batch:
     @property
     def _is_direct(self) -> bool:
         """Whether nothing can fail once an op has written. Otherwise ops write to copies, which the store applies."""
-        if len(self.steps) != 1 or self._store.durable:
+        if len(self.steps) != 1 or self._names.store.durable:
             return False
         (step,) = self.steps
         return not step.results and len(step.writes) == 1 and step.writes[0] in step.names
@@ -120,7 +121,7 @@ class _Batch:
         ):
             yield
             if self._bound or self._edits:
-                self._store.change(self._context.user, self._bound, self._edits)
+                self._names.change(self._bound, self._edits)
 
     def _named(self, name: Name) -> Value:
         if not name[0] and name[1] in self._bound:
@@ -149,7 +150,7 @@ class _Batch:
         for i in call.writes:
             if i in step.names and not self._is_direct:
                 if self._named(step.names[i]) is self._found.get(step.names[i]):
-                    self._edits[words[i]] = Edit(operands[i], operands[i].copy(account))
+                    self._edits[words[i]] = Edit(operands[i], *self._names.copies([operands[i]]))
                 operands[i] = self._named(step.names[i])
 
         results: Sequence[Any] = call.run(context, operands, 0)

@@ -1,12 +1,14 @@
 """Decodes a batch, and runs one instruction after another."""
 
 import struct
+from time import monotonic_ns
 
 from google.protobuf.message import DecodeError
 
 from teletensor_protocol.errors import InvalidArgument, LimitExceeded
 from teletensor_protocol.stream import COMMAND_HEAD, COMPLEX, WORD
 from teletensor_protocol.v1.session_pb2 import Answer, Command, RunResponse
+from teletensor_server.runtime.activity import SINCE, TASK
 from teletensor_server.runtime.id_table import IdTable
 from teletensor_server.runtime.op_context import OpContext
 from teletensor_server.worker.commands import Commands
@@ -27,7 +29,7 @@ def interpret(number: int, code: bytes, context: OpContext, table: IdTable, comm
 
 def _run(code: bytes, context: OpContext, table: IdTable, commands: Commands, answers: list[Answer]) -> None:
     values, declarations, word = table.values, table.declared, WORD.unpack_from
-    missing, at, end = table.missing, 0, len(code)
+    missing, at, end, activity = table.missing, 0, len(code), context.activity.cells
     while at < end:
         (head,) = word(code, at)
         if head < 0:
@@ -36,6 +38,7 @@ def _run(code: bytes, context: OpContext, table: IdTable, commands: Commands, an
                 table.release(-head)
         elif head:
             declared = declarations.get(head) or table.recheck(head)
+            activity[SINCE], activity[TASK] = monotonic_ns(), declared.task
             words = declared.unpack(code, at)
             at += declared.size
             first = declared.first_operand

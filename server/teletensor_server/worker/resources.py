@@ -1,9 +1,9 @@
-"""What a worker's sessions share, besides its devices."""
+"""What a user's worker is given. In a process of its own, these stand for the front's."""
 
-import threading
+from collections.abc import Callable
 from typing import NamedTuple
 
-from teletensor_server.memory.windows import Windows
+from teletensor_server.memory.accounts import Reservation
 from teletensor_server.names.cache import Cache
 from teletensor_server.names.offered import Offered
 from teletensor_server.names.store import Store
@@ -13,5 +13,6 @@ class Resources(NamedTuple):
     store: Store
     cache: Cache
     files: Offered
-    windows: Windows
-    read_ahead: threading.Semaphore
+    reserve_window: Callable[[], Reservation]
+    note_shortages: Callable[[int, str], None]
+    """Takes how many ops were refused memory, and the latest one's message."""

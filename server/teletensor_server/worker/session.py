@@ -3,136 +3,138 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
+from collections.abc import Callable
 
 import numpy as np
 
-from teletensor_protocol.errors import InvalidArgument, SessionLost
+from teletensor_protocol.errors import Error, InvalidArgument, OutOfMemory, SessionLost
 from teletensor_protocol.v1.admin_pb2 import SessionInfo
-from teletensor_protocol.v1.service_pb2 import DownloadResponse, TensorInfo, Transfer
-from teletensor_protocol.v1.session_pb2 import PinRequest, RunRequest, RunResponse
-from teletensor_protocol.v1.window_pb2 import CopyPiecesRequest, OpenWindowResponse
-from teletensor_server.errors import typed
+from teletensor_protocol.v1.window_pb2 import OpenWindowResponse
 from teletensor_server.memory.accounts import HANDLE_BYTES
 from teletensor_server.memory.inbox import Inbox
 from teletensor_server.memory.transfers import Inbound, Outbound
+from teletensor_server.memory.values import Value
 from teletensor_server.memory.windows import WINDOW_BYTES, SessionWindow
+from teletensor_server.memory.writes import Journal
+from teletensor_server.runtime.activity import IS_CUT_OFF, OPS, TASK
 from teletensor_server.runtime.id_table import IdTable
 from teletensor_server.runtime.op_context import OpContext
 from teletensor_server.worker.commands import Commands
 from teletensor_server.worker.interpreter import interpret
 from teletensor_server.worker.resources import Resources
 
+_SHORT_JOURNAL = 1024
+
 
 class WorkerSession:
-    """Any thread may call any method, and only `run` waits for a running batch."""
+    """Any thread may call any method, and only `run` and `free` wait for a running batch."""
 
-    def __init__(self, context: OpContext, table: IdTable, resources: Resources) -> None:
+    def __init__(self, context: OpContext, resources: Resources, inbox: Inbox) -> None:
         self._context = context
-        self._store = resources.store
-        self._cache = resources.cache
-        self.inbox = Inbox(resources.read_ahead)
-        self._window = SessionWindow(resources.windows, context.host_account)
-        self._table = table
-        self._commands = Commands(resources, context, table, self.inbox, self._window)
+        self._resources = resources
+        self._window = SessionWindow(resources.reserve_window)
+        self._table = table = IdTable(context)
+        self._commands = Commands(resources, context, table, inbox, self._window)
         self._max_handles = sum(pool.limit for pool in {x.device for x in context.accounts.values()}) / HANDLE_BYTES
         """More than this cannot all have been charged for."""
+        self._max_journal = _SHORT_JOURNAL
+        context.on_failure = self._shortages = _Shortages(context.on_failure, resources.note_shortages)
         self._busy = threading.Lock()
         self._idle: threading.Timer | None = None
         self._closed = False
-        self._saved: Future[None] | None = None
-
-    @property
-    def ops(self) -> int:
-        return self._table.ops
+        self._stranded_bytes: int | None = None
 
     def describe(self) -> SessionInfo:
         table = self._table
         return SessionInfo(tensors=len(table.values), memory_bytes=table.memory_bytes(), ops=table.ops)
 
-    def run(self, batch: RunRequest) -> RunResponse:
-        """Raises `SessionLost` with the reason if the session cannot go on."""
-        try:
-            with self._busy:
-                return self._run(batch)
-        finally:
-            self._free_if_closed()
+    def tensors(self) -> list[Value]:
+        return self._table.tensors()
 
-    def _run(self, batch: RunRequest) -> RunResponse:
-        table, started = self._table, time.perf_counter()
+    def stranded_bytes(self) -> int:
+        """What it holds, if its client is not connected."""
+        if self._closed or not self._context.activity.cells[IS_CUT_OFF]:
+            return 0
+        if self._stranded_bytes is None:
+            self._stranded_bytes = self._table.memory_bytes()
+        return self._stranded_bytes
+
+    def run(self, number: int, code: bytes, paced: bool) -> bytes:
+        """Gives a serialized `RunResponse`. Raises `SessionLost` with the reason if the session cannot go on."""
+        with self._busy:
+            if self._closed:
+                raise SessionLost("it was closed")
+            try:
+                return self._run(number, code, paced)
+            finally:
+                activity, self._stranded_bytes = self._context.activity.cells, None
+                activity[TASK], activity[OPS] = 0, self._table.ops
+
+    def _run(self, number: int, code: bytes, paced: bool) -> bytes:
+        table, context, started = self._table, self._context, time.perf_counter()
         if self._idle is not None:
             self._idle.cancel()
-        reply = interpret(batch.number, batch.code, self._context, table, self._commands)
+        reply = interpret(number, code, context, table, self._commands)
         table.end_batch()
-        self._context.mark()
-        if batch.paced:
-            self._context.keep_pace()
-        self._idle = (
-            None if self._context.chain is None else threading.Timer(self._context.chain.patience, self._settle)
-        )
+        context.mark()
+        if paced:
+            context.keep_pace()
+        self._idle = None if context.chain is None else threading.Timer(context.chain.patience, self._settle)
         if self._idle is not None:
             self._idle.start()
+        self._shortages.report()
+        if len(context.journal) > self._max_journal:
+            context.journal &= self._resources.store.keys(context.user)
+            self._max_journal = 2 * len(context.journal) + _SHORT_JOURNAL
         if len(table.values) > 2 * self._max_handles:
             table.pack_spoiled()
             if len(table.values) > self._max_handles:
                 raise SessionLost("its handles alone outgrew the server's memory limit")
         reply.seconds = time.perf_counter() - started
-        return reply
+        return reply.SerializeToString()
 
     def _settle(self) -> None:
         with self._busy, np.errstate(all="ignore"):
             if self._idle is threading.current_thread():
                 self._idle = None
                 self._context.settle()
-        self._free_if_closed()
+                self._shortages.report()
 
     def cancel(self, marker: int) -> None:
         self._context.cancel(marker)
 
-    def close(self) -> None:
-        """Stop the session's work. Now, or once the running op returns, its memory is freed and saving begins."""
+    def close(self) -> bool:
+        """Stop the session's work at the next op, and return whether one is running."""
         self._closed = True
         self._context.cancel()
-        self.inbox.close()
         self._window.close(for_good=True)
-        self._free_if_closed()
+        return self._busy.locked()
 
-    def _free_if_closed(self) -> None:
-        if self._closed and self._busy.acquire(blocking=False):
+    def free(self) -> Journal:
+        """After `close`: let go of its memory, and say what named storage it has written to."""
+        with self._busy:
+            if self._idle is not None:
+                self._idle.cancel()
+            self._idle = self._context.chain = None
             self._table.clear()
             self._context.state.clear()
-            if self._saved is None and self._store.durable and self._context.journal:
-                self._saved = Future()
-                threading.Thread(target=self._save, args=(self._saved,), name="save", daemon=True).start()
-            self._busy.release()
+        return self._context.journal
 
-    def _save(self, saved: Future[None]) -> None:
-        try:
-            self._store.save(self._context.user, self._context.journal)
-        except Exception as error:
-            saved.set_exception(typed(error))
-        else:
-            saved.set_result(None)
+    def fill(self, id: int, offset: int, chunk: memoryview) -> None:
+        self._table.transfer(id, Inbound).copy_piece(offset, chunk)
 
-    def wait_until_saved(self) -> None:
-        """After `close`. It does not wait for a session that is still running an op."""
-        if self._saved is not None:
-            self._saved.result()
+    def outbound(self, id: int, patience: float = 0) -> Outbound | None:
+        """With `patience` it waits so many seconds for the transfer to begin, and gives None if it has not."""
+        if patience and not self._table.await_transfer(id, patience):
+            return None
+        return self._table.transfer(id, Outbound)  # type: ignore[type-abstract]
 
-    def upload(self, transfer: Transfer, chunks: Iterable[memoryview]) -> None:
-        self._table.transfer(transfer.id, Inbound).fill(chunks, transfer.offset)
-
-    def download(self, transfer: Transfer, is_active: Callable[[], bool]) -> Iterator[DownloadResponse | bytes]:
-        if transfer.early:
-            self._table.await_transfer(transfer.id, lambda: is_active() and not self._closed)
-        return self._table.transfer(transfer.id, Outbound).messages(TensorInfo(), transfer.offset)  # type: ignore[type-abstract]
-
-    def pin(self, request: PinRequest) -> list[bool]:
-        entries = self._cache.find(self._context.user, request.digests)
+    def pin(self, id: int, digests: list[bytes]) -> list[bool]:
+        entries = self._resources.cache.find(self._context.user, digests)
         if any(entries):
-            self._table.bundles[request.id] = entries
-            self._free_if_closed()
+            self._table.bundles[id] = entries
+            if self._closed:
+                self._table.bundles.pop(id, None)
         return [entry is not None for entry in entries]
 
     def open_window(self, challenge: bytes) -> OpenWindowResponse:
@@ -143,8 +145,26 @@ class WorkerSession:
     def close_window(self) -> None:
         self._window.close()
 
-    def copy_piece(self, piece: CopyPiecesRequest) -> None:
-        window = self._window.get(piece.challenge)
-        if (transfer := self._table.transfers.get(piece.transfer.id)) is None:
-            raise InvalidArgument(f"the session has no transfer {piece.transfer.id}")
-        window.copy(transfer, piece.transfer.offset, piece.place, piece.size_bytes)
+    def copy_piece(self, challenge: bytes, id: int, offset: int, place: int, size: int) -> None:
+        window = self._window.get(challenge)
+        if (transfer := self._table.transfers.get(id)) is None:
+            raise InvalidArgument(f"the session has no transfer {id}")
+        window.copy(transfer, offset, place, size)
+
+
+class _Shortages:
+    """A lack of memory is the operator's business too, who hears of it once for each batch."""
+
+    def __init__(self, explain: Callable[[Error], Error], note: Callable[[int, str], None]) -> None:
+        self._explain, self._note = explain, note
+        self._count, self._latest = 0, ""
+
+    def __call__(self, error: Error) -> Error:
+        if isinstance(error, OutOfMemory):
+            self._count, self._latest = self._count + 1, str(error)
+        return self._explain(error)
+
+    def report(self) -> None:
+        if self._count:
+            count, self._count = self._count, 0
+            self._note(count, self._latest)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
 
 from teletensor_protocol import codec, dtypes, stream
 from teletensor_protocol.errors import InvalidArgument, LimitExceeded
@@ -13,7 +14,7 @@ from teletensor_server.memory import lazy, values
 from teletensor_server.memory.inbox import Inbox
 from teletensor_server.memory.transfers import Inbound, Joined
 from teletensor_server.memory.windows import SessionWindow
-from teletensor_server.names.cache import Cache, Entry
+from teletensor_server.names.cache import Cache
 from teletensor_server.runtime.id_table import IdTable
 from teletensor_server.runtime.op_context import OpContext
 
@@ -46,16 +47,15 @@ class TransferCommands:
         self._table.add_transfer(id, inbound)
 
     def fill(self, id: int, fill: Fill) -> None:
-        try:
-            if id in self._table.values:  # The upload has failed.
-                return
-            inbound = self._table.transfer(id, Inbound)
-            if fill.chunk:
-                inbound.copy_piece(inbound.received, self._inbox.take(fill.chunk))
-            else:
-                self._window.get().copy(inbound, inbound.received, fill.place, fill.size_bytes)
-        finally:
+        if id in self._table.values or not isinstance(self._table.transfers.get(id), Inbound):
             self._inbox.discard(fill.chunk)
+        if id in self._table.values:  # The upload has failed.
+            return
+        inbound = self._table.transfer(id, Inbound)
+        if fill.chunk:
+            self._inbox.pass_on(fill.chunk, partial(inbound.copy_piece, inbound.received))
+        else:
+            self._window.get().copy(inbound, inbound.received, fill.place, fill.size_bytes)
         if inbound.received == inbound.nbytes:
             self.end_upload(id, Nothing())
 
@@ -69,7 +69,7 @@ class TransferCommands:
 
     def recall(self, id: int, recall: Recall) -> None:
         pinned, position = self._table.bundle(recall.pin), recall.position
-        if position >= len(pinned) or not isinstance(entry := pinned[position], Entry):
+        if position >= len(pinned) or isinstance(entry := pinned[position], values.Value | None):
             raise InvalidArgument(f"nothing is pinned at position {position:,}")
         pinned[position] = None
         with closing(Inbound(self._context.account(recall.put.device), _spec(recall.put))) as inbound:

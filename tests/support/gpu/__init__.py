@@ -30,7 +30,7 @@ class Machine:
             self.cause(trouble)
 
     def cause(self, trouble):
-        """One of `full`, `fatal-error`, `wrong-products`, `old-driver` and `old-card`."""
+        """One of `full`, `fatal-error`, `wrong-products`, `large-cache`, `old-driver` and `old-card`."""
         Path(self._folder.name, trouble).touch()
 
     def mend(self, trouble):

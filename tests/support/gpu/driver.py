@@ -115,6 +115,7 @@ def install():
         get_device_properties=lambda device: SimpleNamespace(total_memory=TOTAL_BYTES, uuid="the same for both"),
         mem_get_info=lambda device: (FREE_BYTES, TOTAL_BYTES),
         memory_stats=_memory_stats,
+        memory_reserved=lambda device: TOTAL_BYTES if has("large-cache") else 0,
         empty_cache=lambda: note("empty cache"),
         set_per_process_memory_fraction=lambda share, device: note("bound", size=share * TOTAL_BYTES),
         default_generators=tuple(Generator(f"cuda:{stream.index}") for stream in STREAMS),

@@ -6,7 +6,7 @@ import threading
 import torch
 from torch.overrides import TorchFunctionMode
 
-from tests.support.gpu import driver, kernels
+from tests.support.gpu import driver, kernels, sharing
 from tests.support.gpu.driver import STREAMS
 
 _PACKING = {"_pack_padded_sequence", "_pad_packed_sequence", "lstm", "gru", "rnn_tanh", "rnn_relu"}
@@ -132,5 +132,6 @@ def _enter(*_):
 def install():
     driver.install()
     kernels.install()
+    sharing.install()
     threading.setprofile(_enter)  # A mode holds for one thread, and this is each new thread's first call.
     _enter()

@@ -1,8 +1,9 @@
-"""The devices `cuda:N`. All sessions' work goes into one queue on each, in the order in which it comes."""
+"""The devices `cuda:N`. A process's work goes into one queue on each, in the order in which it comes."""
 
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 import torch
 
@@ -12,6 +13,7 @@ from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.spec import Spec
 from teletensor_server.engines.base import Array, Engine
 from teletensor_server.engines.torch import TorchEngine, staging
+from teletensor_server.engines.torch.storage import NATIVE
 
 _SLACK_BYTES = 256 * 2**20
 """What PyTorch may hold beyond the limit: the libraries' workspaces, and blocks that are rounded up."""
@@ -58,6 +60,23 @@ class CudaEngine(TorchEngine):
             torch.cuda.empty_cache()
             self._last_trimmed = seen
         self._last_seen = seen
+
+    def trim(self, size: int) -> None:
+        if torch.cuda.memory_reserved(self.device) > size + _SLACK_BYTES:
+            torch.cuda.empty_cache()
+
+    # These are the calls with which `torch.multiprocessing` shares storage.
+
+    def export(self, buffer: Array) -> Any:
+        return buffer.untyped_storage()._share_cuda_()
+
+    def redeem(self, ticket: Any, spec: Spec) -> Array:
+        storage = torch.UntypedStorage._new_shared_cuda(*ticket)
+        return torch.empty(0, dtype=NATIVE[spec.dtype], device=self.device).set_(storage, 0, spec.shape, spec.strides)
+
+    def withdraw(self, ticket: Any) -> None:
+        counter_file, counter = ticket[4:6]
+        torch.UntypedStorage._release_ipc_counter_cuda(counter_file, counter)
 
     def fatal_error(self) -> str | None:
         """After such an error every call to CUDA gives it again."""

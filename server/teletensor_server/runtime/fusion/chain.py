@@ -135,7 +135,7 @@ class Chain:
             self._run_one_by_one()
             return
         try:
-            sweep.run(context.journal)
+            sweep.run(context)
         except Exception as error:
             spoiled = context.spoil(error, self._nodes[0].site)
             context.report(spoiled)

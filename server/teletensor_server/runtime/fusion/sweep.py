@@ -13,10 +13,11 @@ from teletensor_protocol.spec import Shape, Spec
 from teletensor_server.engines.base import Array
 from teletensor_server.memory.accounts import Account, Reservation
 from teletensor_server.memory.values import Value, allocate
-from teletensor_server.memory.writes import Access, Journal, Loader, locked
+from teletensor_server.memory.writes import Access, Loader, locked
 from teletensor_server.runtime.fusion.blocks import BLOCK, Blocks, share
 from teletensor_server.runtime.fusion.nodes import Input, Node
 from teletensor_server.runtime.fusion.reductions import Reduction
+from teletensor_server.runtime.op_context import OpContext
 from teletensor_server.runtime.operands import converter
 
 _MIN_WORK_FOR_THREADS = 2**20
@@ -120,11 +121,11 @@ class Sweep:
         result = self._results[node] = allocate(self._account, spec) if spare is None else spare
         return self._slot_for_whole(result)
 
-    def run(self, journal: Journal) -> None:
+    def run(self, context: OpContext) -> None:
         values, written = list(self._whole.values()), {x.storage for x in self._targets}
         access = Access([Value.read] * len(values), [i for i, x in enumerate(values) if x.storage in written])
         if self._steps:
-            with locked(self._inputs, self._targets, journal):
+            with locked(self._inputs, self._targets, context.journal), context.turns.take():
                 access.apply(self._share, values, self._account)
         for step in self._steps:
             if step.reduction is not None:

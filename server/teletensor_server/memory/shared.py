@@ -1,0 +1,127 @@
+"""Named storage that several processes have. The front allocates and keeps it, and workers map it."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from weakref import WeakValueDictionary
+
+from teletensor_protocol.errors import StorageError
+from teletensor_protocol.spec import Spec
+from teletensor_server.engines.base import Array, Engine
+from teletensor_server.ipc.lock_file import LockFile
+from teletensor_server.ipc.segments import Arena, Bytes
+from teletensor_server.memory.accounts import Heap
+from teletensor_server.memory.locks import StorageLock, next_key
+from teletensor_server.memory.values import Storage
+
+_HEADER_BYTES = 64
+_WRITING, _SEATS = 8, 9
+"""Places in a header, which starts with the version. A process sets the byte of its seat to be told of a write."""
+FRONT_SEAT, _OWNERS_SEAT, _OTHER_SEATS = 0, 1, 2
+
+
+def seat(row: int, *, is_owner: bool) -> int:
+    """That of a user's worker. Other users may come to share one, which only costs a needless message."""
+    return _OWNERS_SEAT if is_owner else _OTHER_SEATS + row % (_HEADER_BYTES - _SEATS - _OTHER_SEATS)
+
+
+class Sharing:
+    """One process's part in all such storage."""
+
+    def __init__(self, locks: LockFile, tell: Callable[[int, list[int]], None]) -> None:
+        """`tell` has the processes in some seats `detach` a storage."""
+        self.locks = locks
+        self.tell = tell
+        self.storages: WeakValueDictionary[int, Storage] = WeakValueDictionary()
+
+    def detach(self, key: int) -> None:
+        """Another process holds the lock, and is about to write."""
+        if (storage := self.storages.get(key)) is not None and storage.lock is not None:
+            with storage.lock.borrowed():
+                storage.detach_readers()
+
+
+class SharedLock(StorageLock):
+    """If a writer dies the kernel lets the next one in, who finds the header marked."""
+
+    def __init__(self, sharing: Sharing, key: int, header: Bytes, seat: int, engine: Engine) -> None:
+        self.key = key
+        self.header = header
+        self._sharing = sharing
+        self._seat = seat
+        self._engine = engine
+        self._holders: set[int] = set()
+
+    @contextmanager
+    def hold(self, *, write: bool, patience: float | None = None) -> Iterator[None]:
+        if threading.get_ident() in self._holders:
+            assert not write, "it would wait for itself"
+            yield
+            return
+        with self._sharing.locks.hold(self.key, write=write, patience=patience):
+            if self.is_torn:
+                raise StorageError(
+                    "the named tensor was being written when its owner's worker ended; look it up again for its saved "
+                    "value, or if the server has no data folder, publish it again"
+                )
+            self._holders.add(thread := threading.get_ident())
+            try:
+                yield
+            finally:
+                self._leave(thread)
+                self.header[_WRITING] = 0
+
+    @contextmanager
+    def borrowed(self) -> Iterator[None]:
+        self._holders.add(thread := threading.get_ident())
+        try:
+            yield
+        finally:
+            self._leave(thread)
+
+    def _leave(self, thread: int) -> None:
+        self._holders.remove(thread)
+        if not self._engine.on_host:  # Each process has its own queue on a GPU.
+            self._engine.mark()()
+
+    @property
+    def version(self) -> int:
+        return self.header.data.cast("q")[0]
+
+    def note_write(self) -> None:
+        header = self.header.data
+        header[_SEATS + self._seat] = 0
+        if any(seats := header[_SEATS:]):
+            self._sharing.tell(self.key, [seat for seat, is_taken in enumerate(seats) if is_taken])
+            self.header[_SEATS:] = 0
+        header[_WRITING] = 1
+        header.cast("q")[0] += 1
+
+    def note_reader(self) -> None:
+        self.header[_SEATS + self._seat] = 1
+
+    def entrust(self) -> None:
+        self.header[_WRITING] = 1
+
+    @property
+    def is_torn(self) -> bool:
+        return bool(self.header[_WRITING])
+
+
+class SharedHeap(Heap):
+    """The front's, for one user. Values and headers are apart, since other users' workers may write only to those."""
+
+    def __init__(self, sharing: Sharing, headers: Arena) -> None:
+        self._sharing = sharing
+        self._headers = headers
+        self._values = Arena()
+
+    def allocate(self, engine: Engine, spec: Spec) -> Array:
+        if engine.on_host and spec.nbytes:
+            return engine.wrap(self._values.allocate(spec.nbytes), spec)
+        return engine.allocate(spec)
+
+    def new_lock(self, storage: Storage) -> StorageLock:
+        lock = SharedLock(self._sharing, next_key(), self._headers.allocate(_HEADER_BYTES), FRONT_SEAT, storage.engine)
+        self._sharing.storages[lock.key] = storage
+        return lock

@@ -1,0 +1,28 @@
+"""Keeps a user with many sessions from taking more of the cores than a user with one.
+
+The system shares the cores among threads. Small ops hold the GIL, so a worker runs one at a time anyway. Large ones
+take turns while other users are busy too. Each keeps all its threads, on whose number its rounding may depend.
+"""
+
+from contextlib import AbstractContextManager, nullcontext
+
+from teletensor_protocol.spec import Spec
+from teletensor_server.memory.accounts import Ledger
+from teletensor_server.memory.locks import ReadWriteLock
+
+_LARGE_ELEMENTS = 2**15
+
+
+def is_large(*specs: Spec | None) -> bool:
+    return sum(spec.size for spec in specs if spec) > _LARGE_ELEMENTS
+
+
+class Turns:
+    """One user's."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._lock = ReadWriteLock()
+
+    def take(self) -> AbstractContextManager[None]:
+        return self._lock.hold(write=True) if self._ledger.is_contended() else nullcontext()
