@@ -6,6 +6,7 @@ import stat
 
 import grpc
 import numpy as np
+import psutil
 import pytest
 
 import teletensor as tt
@@ -35,9 +36,8 @@ def near_server():
         assert "unexpected failure" not in server.log(), server.log()[-4000:]
 
 
-def _windows_of(pid):
-    with open(f"/proc/{pid}/maps") as maps:
-        return sum("/memfd:teletensor-" in line for line in maps)
+def _windows_of(*processes):
+    return sum("/memfd:teletensor-" in area.path for process in processes for area in process.memory_maps(False))
 
 
 def _round_trip(session, values=VALUES):
@@ -62,7 +62,7 @@ def test_on_one_host_the_bytes_bypass_the_connection(server, device):
 def test_no_shared_memory_keeps_the_bytes_on_the_connection(far_server, relay, relayed):
     _round_trip(relayed)
     assert min(relay.carried.values()) > VALUES.nbytes
-    assert _windows_of(far_server.process.pid) == 0
+    assert _windows_of(*far_server.processes()) == 0
 
 
 def test_chunks_take_no_memory_beyond_the_tensor_and_those_in_flight():
@@ -83,15 +83,15 @@ print(x.numpy().all(), (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - bef
 
 
 def test_windows_are_charged_reused_rationed_and_go_with_their_sessions(near_server):
-    mine = _windows_of(os.getpid())
+    mine = _windows_of(psutil.Process())
     with near_server.connect() as first, near_server.connect() as second, near_server.connect() as third:
         for session in (first, first, second, third):
             _round_trip(session)
             session.sync()
         assert near_server.used_bytes() == 2 * WINDOW_BYTES
-        assert (_windows_of(near_server.process.pid), _windows_of(os.getpid())) == (2, mine + 2)
-    eventually(lambda: near_server.used_bytes() == _windows_of(near_server.process.pid) == 0)
-    eventually(lambda: _windows_of(os.getpid()) <= mine)
+        assert (_windows_of(*near_server.processes()), _windows_of(psutil.Process())) == (2, mine + 2)
+    eventually(lambda: near_server.used_bytes() == _windows_of(*near_server.processes()) == 0)
+    eventually(lambda: _windows_of(psutil.Process()) <= mine)
 
 
 @pytest.mark.parametrize("broken", ["neighbourhood", "map_offer"])
@@ -117,7 +117,7 @@ def test_chunks_finish_what_a_cut_leaves_of_a_download_and_the_next_transfer_get
         received = relay.carried[DOWN]
         _round_trip(session)
         assert relay.carried[DOWN] - received < 2**16
-        assert _windows_of(near_server.process.pid) == 1
+        assert _windows_of(*near_server.processes()) == 1
 
 
 def test_an_upload_through_the_window_survives_a_cut(near_server):

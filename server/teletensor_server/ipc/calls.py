@@ -25,7 +25,8 @@ SLOT_BYTES = CHUNK_BYTES
 
 _IDLE_LINES = 4
 _ROOT = 0
-_PLAIN = frozenset((type(None), bool, int, float, str, bytes, tuple, list, dict))
+_SIMPLE = frozenset((type(None), bool, int, float, str, bytes))
+_PLAIN = _SIMPLE | {tuple, list, dict}
 
 
 class Lent(NamedTuple):
@@ -170,7 +171,7 @@ class Line:
     def begin(self, proxy: Proxy, method: str, *args: object, **keywords: object) -> None:
         self.is_idle = False
         with suppress(OSError):
-            self.send((proxy.number, method, args, keywords))
+            self.send((proxy.number, method, keywords or None, *args))
 
     def finish(self) -> Any:
         try:
@@ -182,9 +183,9 @@ class Line:
             raise from_reason(reason, result)
         return result
 
-    def answer(self, number: int, method: str, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[str, object]:
+    def answer(self, number: int, method: str, keywords: dict[str, Any] | None, *args: object) -> tuple[str, object]:
         try:
-            return "", getattr(self.peer.lent[number], method)(*args, **keywords)
+            return "", getattr(self.peer.lent[number], method)(*args, **keywords or {})
         except StopIteration:
             return "", None
         except Exception as failure:
@@ -192,20 +193,23 @@ class Line:
             failure.__traceback__ = None
             return error.reason, str(error)
 
-    def send(self, message: object) -> None:
-        _Pickler(file := io.BytesIO(), self).dump(message)
-        numbers = []
-        with suppress(IndexError):
-            while self.peer.dropped:
-                numbers.append(self.peer.dropped.popleft())
-        pickle.dump(numbers, file)
-        self._connection.sendall(file.getbuffer())
+    def send(self, message: tuple[object, ...]) -> None:
+        dropped = []
+        while self.peer.dropped:
+            with suppress(IndexError):
+                dropped.append(self.peer.dropped.popleft())
+        if _SIMPLE.issuperset(map(type, message)):  # As batches and their replies are.
+            self._connection.sendall(pickle.dumps((dropped, message)))
+        else:
+            pickle.dump((dropped, None), file := io.BytesIO())
+            _Pickler(file, self).dump(message)
+            self._connection.sendall(file.getbuffer())
 
     def receive(self) -> Any:
-        message = _Unpickler(self._reader, self).load()
-        for number in pickle.load(self._reader):
+        dropped, message = pickle.load(self._reader)
+        for number in dropped:
             self.peer.lent.pop(number, None)
-        return message
+        return message or _Unpickler(self._reader, self).load()
 
     def close(self) -> None:
         self._reader.close()

@@ -5,7 +5,7 @@ import struct
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from teletensor_protocol.errors import Timeout
 from teletensor_server.ipc import libc
@@ -31,23 +31,43 @@ class LockFile:
         self._idle: list[int] = []
 
     @contextmanager
-    def hold(self, key: int, *, write: bool, patience: float | None = None) -> Iterator[None]:
-        """Raises `Timeout` after `patience` seconds. A thread cannot hold a lock twice."""
-        deadline = None if patience is None else time.monotonic() + patience
-        with self._opened() as descriptor:
-            # Whoever waits keeps the turnstile, so that a busy loop cannot overtake them again and again.
+    def hold(self, key: int) -> Iterator[None]:
+        """Alone, and in no particular order."""
+        self.acquire(key, write=True)
+        try:
+            yield
+        finally:
+            self.release(key)
+
+    def acquire(
+        self, key: int, *, write: bool, waiting: memoryview | None = None, patience: float | None = None
+    ) -> None:
+        """Raises `Timeout` after `patience` seconds. A thread cannot hold a lock twice.
+
+        Whoever waits keeps a turnstile, so that a busy loop cannot overtake them again and again. `waiting` is a
+        shared byte that says so, and spares the others the turnstile while it is 0.
+        """
+        descriptor, mode = self._open(), _EXCLUSIVE if write else _SHARED
+        if (waiting is None or not waiting[0]) and _try(descriptor, key, mode):
+            return
+        deadline, flag = None if patience is None else time.monotonic() + patience, waiting or bytearray(1)
+        with ExitStack() as undo:
+            undo.callback(self._close)
+            flag[0] = 1
             _take(descriptor, _TURNSTILES + key, _EXCLUSIVE, deadline)
             try:
-                _take(descriptor, key, _EXCLUSIVE if write else _SHARED, deadline)
+                flag[0] = 1
+                _take(descriptor, key, mode, deadline)
             finally:
+                flag[0] = 0
                 _try(descriptor, _TURNSTILES + key, _UNLOCKED)
-            try:
-                yield
-            finally:
-                _try(descriptor, key, _UNLOCKED)
+            undo.pop_all()
 
-    @contextmanager
-    def _opened(self) -> Iterator[int]:
+    def release(self, key: int) -> None:
+        _try(self._holder.descriptor, key, _UNLOCKED)
+        self._close()
+
+    def _open(self) -> int:
         """Locks belong to an opening of the file, so a thread has one to itself while it holds any."""
         holder = self._holder
         if not holder.count:
@@ -56,12 +76,13 @@ class LockFile:
             except IndexError:
                 holder.descriptor = os.open(self._path, os.O_RDWR)
         holder.count += 1
-        try:
-            yield holder.descriptor
-        finally:
-            holder.count -= 1
-            if not holder.count:
-                (self._idle.append if len(self._idle) < _IDLE_DESCRIPTORS else os.close)(holder.descriptor)
+        return holder.descriptor
+
+    def _close(self) -> None:
+        holder = self._holder
+        holder.count -= 1
+        if not holder.count:
+            (self._idle.append if len(self._idle) < _IDLE_DESCRIPTORS else os.close)(holder.descriptor)
 
 
 def _try(descriptor: int, byte: int, mode: int, *, wait: bool = False) -> bool:

@@ -5,6 +5,7 @@ It comes in System V's segments. They need no descriptors, and no room in `/dev/
 
 import mmap
 import threading
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple, TypeAlias
@@ -85,6 +86,8 @@ class _Base:
 _allocated: WeakValueDictionary[int, _Base] = WeakValueDictionary()
 """By address."""
 _attached: WeakValueDictionary[tuple[int, bool], _Segment] = WeakValueDictionary()
+_latest: deque[_Segment] = deque(maxlen=8)
+"""Or each small call would attach its names' segments anew. Pages that have been given back take no memory."""
 
 
 class Arena:
@@ -131,6 +134,7 @@ def attach(place: Place, *, writable: bool = True, keeps: object = None) -> Byte
     """Another process's bytes. `keeps` lives as long as they do."""
     if (segment := _attached.get((place.segment, writable))) is None:
         segment = _attached[place.segment, writable] = _Segment(place.segment, writable=writable)
+        _latest.append(segment)
     return np.asarray(_Base(segment, place.offset, place.size, keeps, writable=writable))
 
 

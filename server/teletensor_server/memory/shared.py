@@ -15,9 +15,14 @@ from teletensor_server.memory.locks import StorageLock, next_key
 from teletensor_server.memory.values import Storage
 
 _HEADER_BYTES = 64
-_WRITING, _SEATS = 8, 9
+_WRITING, _WAITING, _SEATS = 8, 9, 10
 """Places in a header, which starts with the version. A process sets the byte of its seat to be told of a write."""
+_NOBODY = bytes(_HEADER_BYTES - _SEATS)
 FRONT_SEAT, _OWNERS_SEAT, _OTHER_SEATS = 0, 1, 2
+_TORN = (
+    "the named tensor was being written when its owner's worker ended; look it up again for its saved value, "
+    "or if the server has no data folder, publish it again"
+)
 
 
 def seat(row: int, *, is_owner: bool) -> int:
@@ -47,6 +52,8 @@ class SharedLock(StorageLock):
     def __init__(self, sharing: Sharing, key: int, header: Bytes, seat: int, engine: Engine) -> None:
         self.key = key
         self.header = header
+        self._bytes, self._words = header.data, header.data.cast("q")
+        self._waiting = self._bytes[_WAITING:_SEATS]
         self._sharing = sharing
         self._seat = seat
         self._engine = engine
@@ -54,22 +61,22 @@ class SharedLock(StorageLock):
 
     @contextmanager
     def hold(self, *, write: bool, patience: float | None = None) -> Iterator[None]:
-        if threading.get_ident() in self._holders:
+        if (thread := threading.get_ident()) in self._holders:
             assert not write, "it would wait for itself"
             yield
             return
-        with self._sharing.locks.hold(self.key, write=write, patience=patience):
-            if self.is_torn:
-                raise StorageError(
-                    "the named tensor was being written when its owner's worker ended; look it up again for its saved "
-                    "value, or if the server has no data folder, publish it again"
-                )
-            self._holders.add(thread := threading.get_ident())
+        self._sharing.locks.acquire(self.key, write=write, waiting=self._waiting, patience=patience)
+        try:
+            if self._bytes[_WRITING]:
+                raise StorageError(_TORN)
+            self._holders.add(thread)
             try:
                 yield
             finally:
                 self._leave(thread)
-                self.header[_WRITING] = 0
+                self._bytes[_WRITING] = 0
+        finally:
+            self._sharing.locks.release(self.key)
 
     @contextmanager
     def borrowed(self) -> Iterator[None]:
@@ -86,26 +93,26 @@ class SharedLock(StorageLock):
 
     @property
     def version(self) -> int:
-        return self.header.data.cast("q")[0]
+        return self._words[0]
 
     def note_write(self) -> None:
-        header = self.header.data
+        header = self._bytes
         header[_SEATS + self._seat] = 0
-        if any(seats := header[_SEATS:]):
+        if (seats := header[_SEATS:].tobytes()) != _NOBODY:
             self._sharing.tell(self.key, [seat for seat, is_taken in enumerate(seats) if is_taken])
-            self.header[_SEATS:] = 0
+            header[_SEATS:] = _NOBODY
         header[_WRITING] = 1
-        header.cast("q")[0] += 1
+        self._words[0] += 1
 
     def note_reader(self) -> None:
-        self.header[_SEATS + self._seat] = 1
+        self._bytes[_SEATS + self._seat] = 1
 
     def entrust(self) -> None:
-        self.header[_WRITING] = 1
+        self._bytes[_WRITING] = 1
 
     @property
     def is_torn(self) -> bool:
-        return bool(self.header[_WRITING])
+        return bool(self._bytes[_WRITING])
 
 
 class SharedHeap(Heap):

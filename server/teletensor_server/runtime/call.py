@@ -99,7 +99,7 @@ class Call:
             self._execute = Call._general if plan.results or plan.narrow or self.wants_scope else Call._in_place
         # A collective waits for others, who may be waiting for their turn.
         if engine.on_host and turns.is_large(*seen, *plan.results) and op not in registry.AFTER_FAILURE:
-            self._execute = partial(_in_turn, self._execute)
+            self._execute = partial(turns.in_turn, self._execute)
 
     def _has_elements(self) -> bool:
         for result in self.plan.results:
@@ -235,11 +235,6 @@ class Call:
         if array.shape != spec.shape:
             raise InternalError(f"the kernel gave shape {tuple(array.shape)}, but the rule {spec.shape}")
         return self.engine.own(array, spec.dtype, operands)
-
-
-def _in_turn(execute: Callable[..., Sequence[Value]], call: Call, context: OpContext, *args: Any) -> Sequence[Value]:
-    with context.turns.take():
-        return execute(call, context, *args)
 
 
 @lru_cache(maxsize=16)

@@ -4,11 +4,15 @@ The system shares the cores among threads. Small ops hold the GIL, so a worker r
 take turns while other users are busy too. Each keeps all its threads, on whose number its rounding may depend.
 """
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeVar
 
 from teletensor_protocol.spec import Spec
-from teletensor_server.memory.accounts import Ledger
+from teletensor_server.memory.accounts import Account, Ledger
 from teletensor_server.memory.locks import ReadWriteLock
+
+_T = TypeVar("_T")
 
 _LARGE_ELEMENTS = 2**15
 
@@ -26,3 +30,9 @@ class Turns:
 
     def take(self) -> AbstractContextManager[None]:
         return self._lock.hold(write=True) if self._ledger.is_contended() else nullcontext()
+
+
+def in_turn(execute: Callable[..., _T], call: object, context: Any, account: Account, operands: list[Any]) -> _T:
+    """How a large call runs."""
+    with context.turns.take():
+        return execute(call, context, account, operands)

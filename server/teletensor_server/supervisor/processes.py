@@ -43,7 +43,7 @@ class Processes(Workers):
     def open_ledger(self, pools: Mapping[Engine, Pool]) -> Ledger:
         arena = segments.Arena()
         memory = arena.allocate(Ledger.size(len(pools)))
-        exclusion = partial(self._locks.hold, process.LEDGER_LOCK, write=True)
+        exclusion = partial(self._locks.hold, process.LEDGER_LOCK)
         new_heap = partial(shared.SharedHeap, self._sharing, arena)
         ledger = Ledger(pools, self._config.user_memory_limit, memory.data, exclusion, new_heap)
         self._front = Front(self._fork_server, ledger, segments.place_of(memory), arena, self._tell, self._forget)

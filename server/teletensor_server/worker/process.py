@@ -73,7 +73,7 @@ class _Door:
         pools = dict(zip([open_engine() for open_engine in openers], assignment.pools, strict=True))
         for engine, pool in pools.items():
             engine.bound(pool.limit)
-        exclusion = partial(locks.hold, LEDGER_LOCK, write=True)
+        exclusion = partial(locks.hold, LEDGER_LOCK)
         self._ledger = ledger = Ledger(
             pools, config.user_memory_limit, segments.attach(assignment.ledger).data, exclusion
         )
