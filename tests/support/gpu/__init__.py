@@ -22,8 +22,9 @@ class Machine:
         self._folder = tempfile.TemporaryDirectory()
         self._notes = Path(self._folder.name, "notes")
         self._notes.touch()
+        path = (_HERE / "site", _HERE.parents[2], *filter(None, [os.environ.get("PYTHONPATH")]))
         self.env = {
-            "PYTHONPATH": os.pathsep.join(map(str, (_HERE / "site", _HERE.parents[2]))),
+            "PYTHONPATH": os.pathsep.join(map(str, path)),
             "STAND_IN_FOLDER": self._folder.name,
         }
         for trouble in troubles:
