@@ -89,6 +89,10 @@ def serve(
         _size("memory-limit", "For the host and for each GPU, such as 512MiB. By default 80%."),
     ] = None,
     user_memory_limit: Annotated[int | None, _size("user-memory-limit", "For each user, over all devices.")] = None,
+    spill_dir: Annotated[
+        Path | None, _flag("spill-dir", "When a device is full, move unused tensors to this folder.", metavar="FOLDER")
+    ] = None,
+    spill_limit: Annotated[int | None, _size("spill-limit", "For that folder. By default, all of its disk.")] = None,
     max_sessions: Annotated[int, _flag("max-sessions", "Open sessions, over all users.", min=1)] = 256,
     user_max_sessions: Annotated[int | None, _flag("user-max-sessions", "Open sessions of one user.", min=1)] = None,
     max_lease: Annotated[float, _flag("max-lease", "The longest lease, in seconds.", min=1)] = 86400,
@@ -136,6 +140,8 @@ def serve(
     scratch_folder: Annotated[Path | None, typer.Option("--scratch-folder", hidden=True)] = None,
 ) -> None:
     """Hold tensors on this machine's devices, and compute on them for clients."""
+    if spill_limit is not None and spill_dir is None:
+        raise typer.BadParameter("--spill-limit needs --spill-dir")
     malloc.tune()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     events: SimpleQueue[str] = SimpleQueue()
@@ -167,6 +173,8 @@ def serve(
         user_max_sessions=user_max_sessions,
         single_process=single_process,
         worker_idle=worker_idle,
+        spill_dir=spill_dir,
+        spill_limit=spill_limit,
     )
 
     def end_for(error: str) -> None:

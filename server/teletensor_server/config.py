@@ -37,6 +37,8 @@ class Config:
     user_max_sessions: int | None = None
     single_process: bool = False
     worker_idle: float = 30
+    spill_dir: Path | None = None
+    spill_limit: int | None = None
 
 
 def parse_size(text: str) -> int:

@@ -182,6 +182,7 @@ def test_get_server_info_states_every_limit(team):
         "max_lease_seconds": 700,
         "user_memory_limit_bytes": 32 * MIB,
         "user_max_sessions": 0,
+        "spill_limit_bytes": 0,
     }
 
 

@@ -110,14 +110,15 @@ def _screen(remote: Remote, sample: _Sample, trouble: str, height: int) -> Rende
     """The three lists share the lines that the devices leave, and each keeps its largest."""
     usage, server = sample.usage, sample.usage.server
     lengths = [len(usage.users), len(sample.sessions), len(usage.largest)]
-    room = height - len(server.devices) - 9
+    devices = _devices(usage)
+    room = height - devices.row_count - 9
     shown = next((n for n in range(max(lengths), 0, -1) if sum(min(n, length) for length in lengths) <= room), 1)
     title = (
         f"{remote.endpoint.address} as {server.user}, up {format_duration(usage.uptime_seconds)}, "
         f"sessions: {len(sample.sessions)} of {server.limits.max_sessions}  "
     )
     heading = Text.assemble((output.escape(title), "bold"), (trouble, "bold red"), no_wrap=True)
-    tables = [_devices(usage), _users(sample, shown), session_table(sample.sessions[:shown]), _largest(usage, shown)]
+    tables = [devices, _users(sample, shown), session_table(sample.sessions[:shown]), _largest(usage, shown)]
     return Group(heading, *(part for table in tables for part in ("", table)))
 
 
@@ -128,16 +129,24 @@ def _devices(usage: pb.GetUsageResponse) -> Table:
         share = used / max(limit, 1)
         bar = ("█" * round(share * _BAR_CELLS)).ljust(_BAR_CELLS, "░")
         rows.append((device.name, format_size(used), format_size(limit), f"{bar} {share:4.0%}"))
+    if usage.server.HasField("spilled"):
+        spilled, limits = usage.server.spilled, usage.server.limits
+        most = format_size(limits.spill_limit_bytes) if limits.HasField("spill_limit_bytes") else ""
+        if any(device.name.startswith("cuda") for device in usage.server.devices):
+            rows.append(("spilled to host", format_size(spilled.host_bytes), "", ""))
+        rows.append(("spilled to disk", format_size(spilled.disk_bytes), most, ""))
     return output.table(["DEVICE", "USED", "LIMIT", ""], rows, right=["USED", "LIMIT"])
 
 
 def _users(sample: _Sample, shown: int) -> Table:
     devices = [device.name for device in sample.usage.server.devices]
-    numbers = [*devices, "SESSIONS", "NAMES", "OPS/S"]
+    spills = sample.usage.server.HasField("spilled")
+    numbers = [*devices, *["SPILLED"] * spills, "SESSIONS", "NAMES", "OPS/S"]
     rows = [
         (
             user.user,
             *(format_size(user.memory_bytes[device]) for device in devices),
+            *[format_size(user.spilled.host_bytes + user.spilled.disk_bytes)] * spills,
             user.sessions,
             f"{user.names:,}",
             f"{sample.rates[user.user]:,.0f}" if sample.rates else "",
@@ -173,7 +182,9 @@ def _json(sample: _Sample) -> dict[str, Any]:
         for d in usage.server.devices
     ]
     users = [
-        fields(user) | {"memory_bytes": dict(user.memory_bytes), "ops_per_second": sample.rates.get(user.user, 0)}
+        fields(user)
+        | {"memory_bytes": dict(user.memory_bytes), "spilled": fields(user.spilled)}
+        | {"ops_per_second": sample.rates.get(user.user, 0)}
         for user in usage.users
     ]
     largest = [
@@ -188,4 +199,5 @@ def _json(sample: _Sample) -> dict[str, Any]:
         }
         for held in usage.largest
     ]
-    return {"devices": devices, "users": users, "sessions": list(map(fields, sample.sessions)), "largest": largest}
+    sessions, spilled = list(map(fields, sample.sessions)), fields(usage.server.spilled)
+    return {"devices": devices, "spilled": spilled, "users": users, "sessions": sessions, "largest": largest}

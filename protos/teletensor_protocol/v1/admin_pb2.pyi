@@ -105,7 +105,7 @@ class GetUsageResponse(_message.Message):
     def __init__(self, server: _Optional[_Union[_service_pb2.GetServerInfoResponse, _Mapping]] = ..., uptime_seconds: _Optional[float] = ..., users: _Optional[_Iterable[_Union[UserUsage, _Mapping]]] = ..., largest: _Optional[_Iterable[_Union[HeldTensor, _Mapping]]] = ...) -> None: ...
 
 class UserUsage(_message.Message):
-    __slots__ = ("user", "memory_bytes", "sessions", "names", "ops", "cached_bytes", "worker")
+    __slots__ = ("user", "memory_bytes", "sessions", "names", "ops", "cached_bytes", "worker", "spilled")
     class MemoryBytesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -120,6 +120,7 @@ class UserUsage(_message.Message):
     OPS_FIELD_NUMBER: _ClassVar[int]
     CACHED_BYTES_FIELD_NUMBER: _ClassVar[int]
     WORKER_FIELD_NUMBER: _ClassVar[int]
+    SPILLED_FIELD_NUMBER: _ClassVar[int]
     user: str
     memory_bytes: _containers.ScalarMap[str, int]
     sessions: int
@@ -127,7 +128,8 @@ class UserUsage(_message.Message):
     ops: int
     cached_bytes: int
     worker: int
-    def __init__(self, user: _Optional[str] = ..., memory_bytes: _Optional[_Mapping[str, int]] = ..., sessions: _Optional[int] = ..., names: _Optional[int] = ..., ops: _Optional[int] = ..., cached_bytes: _Optional[int] = ..., worker: _Optional[int] = ...) -> None: ...
+    spilled: _service_pb2.Spilled
+    def __init__(self, user: _Optional[str] = ..., memory_bytes: _Optional[_Mapping[str, int]] = ..., sessions: _Optional[int] = ..., names: _Optional[int] = ..., ops: _Optional[int] = ..., cached_bytes: _Optional[int] = ..., worker: _Optional[int] = ..., spilled: _Optional[_Union[_service_pb2.Spilled, _Mapping]] = ...) -> None: ...
 
 class HeldTensor(_message.Message):
     __slots__ = ("user", "session", "info", "memory_bytes")

@@ -35,18 +35,20 @@ class GetServerInfoRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class GetServerInfoResponse(_message.Message):
-    __slots__ = ("version", "devices", "limits", "user", "threads")
+    __slots__ = ("version", "devices", "limits", "user", "threads", "spilled")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     DEVICES_FIELD_NUMBER: _ClassVar[int]
     LIMITS_FIELD_NUMBER: _ClassVar[int]
     USER_FIELD_NUMBER: _ClassVar[int]
     THREADS_FIELD_NUMBER: _ClassVar[int]
+    SPILLED_FIELD_NUMBER: _ClassVar[int]
     version: str
     devices: _containers.RepeatedCompositeFieldContainer[DeviceInfo]
     limits: Limits
     user: str
     threads: int
-    def __init__(self, version: _Optional[str] = ..., devices: _Optional[_Iterable[_Union[DeviceInfo, _Mapping]]] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., user: _Optional[str] = ..., threads: _Optional[int] = ...) -> None: ...
+    spilled: Spilled
+    def __init__(self, version: _Optional[str] = ..., devices: _Optional[_Iterable[_Union[DeviceInfo, _Mapping]]] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., user: _Optional[str] = ..., threads: _Optional[int] = ..., spilled: _Optional[_Union[Spilled, _Mapping]] = ...) -> None: ...
 
 class DeviceInfo(_message.Message):
     __slots__ = ("name", "engine", "data_types", "memory_limit_bytes", "memory_used_bytes")
@@ -63,7 +65,7 @@ class DeviceInfo(_message.Message):
     def __init__(self, name: _Optional[str] = ..., engine: _Optional[str] = ..., data_types: _Optional[_Iterable[_Union[_tensor_pb2.DataType, str]]] = ..., memory_limit_bytes: _Optional[int] = ..., memory_used_bytes: _Optional[int] = ...) -> None: ...
 
 class Limits(_message.Message):
-    __slots__ = ("max_rank", "max_elements", "max_message_bytes", "default_reply_bytes", "max_operands", "max_program_ops", "max_loop_depth", "max_name_bytes", "max_sessions", "max_lease_seconds", "user_memory_limit_bytes", "user_max_sessions")
+    __slots__ = ("max_rank", "max_elements", "max_message_bytes", "default_reply_bytes", "max_operands", "max_program_ops", "max_loop_depth", "max_name_bytes", "max_sessions", "max_lease_seconds", "user_memory_limit_bytes", "user_max_sessions", "spill_limit_bytes")
     MAX_RANK_FIELD_NUMBER: _ClassVar[int]
     MAX_ELEMENTS_FIELD_NUMBER: _ClassVar[int]
     MAX_MESSAGE_BYTES_FIELD_NUMBER: _ClassVar[int]
@@ -76,6 +78,7 @@ class Limits(_message.Message):
     MAX_LEASE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     USER_MEMORY_LIMIT_BYTES_FIELD_NUMBER: _ClassVar[int]
     USER_MAX_SESSIONS_FIELD_NUMBER: _ClassVar[int]
+    SPILL_LIMIT_BYTES_FIELD_NUMBER: _ClassVar[int]
     max_rank: int
     max_elements: int
     max_message_bytes: int
@@ -88,7 +91,16 @@ class Limits(_message.Message):
     max_lease_seconds: float
     user_memory_limit_bytes: int
     user_max_sessions: int
-    def __init__(self, max_rank: _Optional[int] = ..., max_elements: _Optional[int] = ..., max_message_bytes: _Optional[int] = ..., default_reply_bytes: _Optional[int] = ..., max_operands: _Optional[int] = ..., max_program_ops: _Optional[int] = ..., max_loop_depth: _Optional[int] = ..., max_name_bytes: _Optional[int] = ..., max_sessions: _Optional[int] = ..., max_lease_seconds: _Optional[float] = ..., user_memory_limit_bytes: _Optional[int] = ..., user_max_sessions: _Optional[int] = ...) -> None: ...
+    spill_limit_bytes: int
+    def __init__(self, max_rank: _Optional[int] = ..., max_elements: _Optional[int] = ..., max_message_bytes: _Optional[int] = ..., default_reply_bytes: _Optional[int] = ..., max_operands: _Optional[int] = ..., max_program_ops: _Optional[int] = ..., max_loop_depth: _Optional[int] = ..., max_name_bytes: _Optional[int] = ..., max_sessions: _Optional[int] = ..., max_lease_seconds: _Optional[float] = ..., user_memory_limit_bytes: _Optional[int] = ..., user_max_sessions: _Optional[int] = ..., spill_limit_bytes: _Optional[int] = ...) -> None: ...
+
+class Spilled(_message.Message):
+    __slots__ = ("host_bytes", "disk_bytes")
+    HOST_BYTES_FIELD_NUMBER: _ClassVar[int]
+    DISK_BYTES_FIELD_NUMBER: _ClassVar[int]
+    host_bytes: int
+    disk_bytes: int
+    def __init__(self, host_bytes: _Optional[int] = ..., disk_bytes: _Optional[int] = ...) -> None: ...
 
 class ListOpsRequest(_message.Message):
     __slots__ = ()

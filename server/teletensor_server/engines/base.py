@@ -95,6 +95,10 @@ class Engine(ABC):
         """Make a kernel's result a buffer of `dtype` that shares memory with nothing, copying if need be."""
 
     @abstractmethod
+    def has_views(self, buffer: Array) -> bool:
+        """Whether any other array shares its memory, and does not hold a reference to it."""
+
+    @abstractmethod
     def raw_bytes(self, buffer: Array) -> Array:
         """A flat view of a buffer as uint8."""
 

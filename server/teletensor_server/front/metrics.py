@@ -56,7 +56,10 @@ class _State(Collector):
         for device in server.devices:
             used.add_metric([device.name], device.memory_used_bytes)
             limit.add_metric([device.name], device.memory_limit_bytes)
-        yield from (used, limit)
+        spilled = GaugeMetricFamily("teletensor_spilled_bytes", "What has been spilled.", labels=["to"])
+        spilled.add_metric(["host"], server.spilled.host_bytes)
+        spilled.add_metric(["disk"], server.spilled.disk_bytes)
+        yield from (used, limit, spilled)
         yield GaugeMetricFamily("teletensor_sessions", "Open sessions.", len(sessions.all()))
         yield GaugeMetricFamily("teletensor_sessions_limit", "The most open sessions.", server.limits.max_sessions)
         users, failures = self._supervisor.usage(), self._supervisor.worker_failures

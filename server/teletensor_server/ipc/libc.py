@@ -2,11 +2,12 @@
 
 import ctypes
 import os
-from ctypes import c_char_p, c_int, c_size_t, c_ssize_t, c_ulong, c_void_p
+from ctypes import c_char_p, c_int, c_int64, c_size_t, c_ssize_t, c_ulong, c_void_p
 from functools import cache
 from typing import Any
 
 _SIGNATURES: dict[str, list[Any]] = {
+    "fallocate": [c_int, c_int, c_int64, c_int64],
     "fcntl": [c_int, c_int, c_int, c_char_p],
     "madvise": [c_int, c_void_p, c_size_t, c_int],
     "memfd_create": [c_int, c_char_p, c_int],

@@ -23,13 +23,16 @@ from teletensor_server.memory.locks import ReadWriteLock, StorageLock
 HANDLE_BYTES = 768
 """What the server's own objects for one handle take, so that a million views count for something."""
 _LARGE_BYTES = 4 * 2**20
+_SPILL_FROM_BYTES = 32 * 2**10
 _MAX_USERS = 2**16
 _NO_LIMIT = 2**60
 
 _USED, _CEILING = 0, 1
 _FRONT, _WORKER = 0, 1
 _CACHE = 0
-"""The cache counts as the first user, on a device of its own that comes last."""
+"""The cache counts as the first user."""
+_ASIDE, _DISK = -2, -1
+"""These columns follow the devices', and count against no user: host memory that is cached or spilled to, and disk."""
 _USERS, _WORKERS, _BUSY_WORKERS = range(_COUNTS := 3)
 
 
@@ -38,6 +41,17 @@ class Spare(Protocol):
 
     def evict(self, size: int) -> bool:
         """Let go of about so many bytes, and return whether there were any."""
+
+
+class Spilling(Protocol):
+    def track(self, storage: Any) -> None:
+        """Its values are in memory, and it has just been used."""
+
+    def note_home(self, storage: Any, home: Callable[[Any], Any]) -> None:
+        """`home` takes the storage, and may give an `Origin` that has its values anyway, so that none are written."""
+
+    def make_room(self, account: "Account", size: int) -> bool:
+        """Spill for a charge, and return whether that may have helped. Raises `OutOfMemory` if the disk is full."""
 
 
 class Heap:
@@ -52,7 +66,7 @@ class Heap:
 
 @dataclass(slots=True, eq=False)
 class Pool:
-    """The memory of one GPU, or of the host's devices together."""
+    """The memory of one GPU, or of the host's devices together; or the disk that is spilled to."""
 
     label: str
     limit: int
@@ -69,9 +83,12 @@ class Account:
     heap: Heap
     ledger: "Ledger"
     row: int
+    column: int
     cells: memoryview
     """What it has used, and its ceiling."""
     lock: threading.RLock
+    spill_from: int = _NO_LIMIT
+    """The charge from which its storage may be spilled."""
 
     @property
     def room(self) -> int:
@@ -133,6 +150,7 @@ class Ledger:
         memory: memoryview | None = None,
         exclusion: Callable[[], AbstractContextManager[object]] = nullcontext,
         new_heap: Callable[[], Heap] = Heap,
+        spill_limit: int | None = None,
     ) -> None:
         """Several processes give it the same `memory`, and an `exclusion` that holds among them."""
         self.devices = pools
@@ -142,10 +160,14 @@ class Ledger:
         self.users: dict[str, dict[Engine, Account]] = {}
         self.relieve: Callable[[int], bool] = lambda _: False
         """Is asked to free so many bytes of the cache, and whatever else waits to be freed. Returns whether it has."""
+        self.spilling: Spilling | None = None
+        """Is set before any account is opened."""
+        self.disk = Pool("the spill folder", spill_limit or _NO_LIMIT)
         self._exclusion = exclusion
+        self._process = _FRONT
         self._new_heap = new_heap
         self._lock = threading.RLock()  # Reentrant, since the garbage collector may release in the middle of a charge.
-        self._columns = [*pools.values(), self.host]
+        self._columns = [*pools.values(), self.host, self.disk]
         self._limits = np.array([min(pool.limit, _NO_LIMIT) for pool in self._columns])
         self._shares_pool = np.array([[a is b for a in self._columns] for b in self._columns], np.int64)
         cells = np.frombuffer(mmap.mmap(-1, self.size(len(pools))) if memory is None else memory, np.int64)
@@ -156,7 +178,7 @@ class Ledger:
     @staticmethod
     def size(devices: int) -> int:
         """The bytes of its memory."""
-        return 8 * (_COUNTS + (_MAX_USERS + 1) * 2 * (devices + 1) * 2)
+        return 8 * (_COUNTS + (_MAX_USERS + 1) * 2 * (devices + 2) * 2)
 
     # Accounts.
 
@@ -166,7 +188,7 @@ class Ledger:
                 if len(self.users) == _MAX_USERS:
                     raise LimitExceeded(f"the server has had {_MAX_USERS:,} users since it started")
                 self._counts[_USERS] = row = len(self.users) + 1
-                self._enrol(user, row, _FRONT)
+                self._enrol(user, row)
             return self.users[user]
 
     def row(self, user: str) -> int:
@@ -174,21 +196,28 @@ class Ledger:
 
     def join(self, user: str, row: int) -> None:
         """This process is the worker of the user who has this row in the front."""
-        self._enrol(user, row, _WORKER)
+        self._process = _WORKER
+        self._enrol(user, row)
 
-    def _enrol(self, user: str, row: int, process: int) -> None:
-        heap = self._new_heap()
+    def _enrol(self, user: str, row: int) -> None:
+        heap, spill_from = self._new_heap(), _SPILL_FROM_BYTES if self.spilling else _NO_LIMIT
         self.users[user] = {
-            engine: self._open(engine, row, process, at, heap) for at, engine in enumerate(self.devices)
+            engine: self._open(engine, row, at, heap, spill_from) for at, engine in enumerate(self.devices)
         }
 
     def cache_account(self) -> Account:
         """It counts against the host's limit, but not as used."""
-        return self._open(next(iter(self.devices)), _CACHE, _FRONT, -1, Heap())
+        return self._open(next(iter(self.devices)), _CACHE, _ASIDE, Heap(), _NO_LIMIT)
 
-    def _open(self, engine: Engine, row: int, process: int, column: int, heap: Heap) -> Account:
-        cells = self._table[row, process, column].data
-        self._own.append(account := Account(engine, self._columns[column], heap, self, row, cells, self._lock))
+    def spill_accounts(self, row: int, host_engine: Engine) -> tuple[Account, Account]:
+        """For what a user's GPUs spill to the host's memory, and for what is spilled to disk."""
+        aside = self._open(host_engine, row, _ASIDE, Heap(), _SPILL_FROM_BYTES)
+        return aside, self._open(host_engine, row, _DISK, Heap(), _NO_LIMIT)
+
+    def _open(self, engine: Engine, row: int, column: int, heap: Heap, spill_from: int) -> Account:
+        cells, column = self._table[row, self._process, column].data, column % len(self._columns)
+        account = Account(engine, self._columns[column], heap, self, row, column, cells, self._lock, spill_from)
+        self._own.append(account)
         return account
 
     def write_off(self, user: str) -> None:
@@ -207,6 +236,11 @@ class Ledger:
         rows = self._rows if user is None else self._table[self.row(user)]
         return int(rows[..., list(self.devices).index(engine), _USED].sum())
 
+    def spilled(self, user: str | None = None) -> tuple[int, int]:
+        """To the host's memory, and to disk."""
+        rows = self._rows[_CACHE + 1 :] if user is None else self._table[self.row(user)]
+        return int(rows[..., _ASIDE, _USED].sum()), int(rows[..., _DISK, _USED].sum())
+
     def held(self, pool: Pool) -> int:
         """What this process has charged."""
         return sum(account.cells[_USED] for account in self._own if account.device is pool)
@@ -219,18 +253,26 @@ class Ledger:
         return self.held(pool) + max(self.free(pool), 0) // max(self._counts[_WORKERS], 1)
 
     def room(self, account: Account) -> int:
+        return min(self.rooms(account.row, account.column))
+
+    def rooms(self, row: int, column: int) -> tuple[int, int]:
+        """What an account could get of its pool, with the cache out of the way; and of its user's limit."""
         by_column, by_user = self._free(self._rows[..., _USED])
-        spare = self.cached if account.device is self.host else 0
-        return int(min(by_column[self._columns.index(account.device)] + spare, by_user[account.row]))
+        spare = self.cached if self._columns[column] is self.host else 0
+        return int(by_column[column]) + spare, int(by_user[row, column])
+
+    def columns_of(self, column: int) -> list[int]:
+        """Those that draw on the same pool."""
+        return [at for at, pool in enumerate(self._columns) if pool is self._columns[column]]
 
     @property
     def cached(self) -> int:
-        return int(self._table[_CACHE, _FRONT, -1, _USED])
+        return int(self._table[_CACHE, _FRONT, _ASIDE, _USED])
 
     def _free(self, used: Any) -> tuple[Any, Any]:
-        """What is left of each column's pool, and of each user's limit."""
-        by_user = self.user_limit - used.sum((1, 2))
-        by_user[_CACHE] = _NO_LIMIT
+        """What is left of each column's pool, and for each row and column, of the user's limit."""
+        by_user = np.full((len(used), len(self._columns)), _NO_LIMIT)
+        by_user[:, :_ASIDE] = self.user_limit - used[..., :_ASIDE].sum((1, 2))[:, None]
         return self._limits - used.sum((0, 1)) @ self._shares_pool, by_user
 
     def count_workers(self, alive: int, busy: int) -> None:
@@ -245,29 +287,40 @@ class Ledger:
     def charge(self, account: Account, size: int, *, entered: int = 0, is_certain: bool = False) -> None:
         with self._lock:
             account.cells[_USED] -= entered
+        pool = account.device
         while (left := self._try_charge(account, size, is_certain)) is not None:
-            pool = account.device
             lack = size - left[0] if pool is self.host and size <= self.room(account) else 0
-            if not self.relieve(lack) and size > min(self.free(pool), self.room(account)):
-                label, limit, free = (
-                    (pool.label, pool.limit, left[0]) if size > left[0] else ("this user", self.user_limit, left[1])
-                )
-                raise OutOfMemory(
-                    f"needs {format_size(size)}, but {label} has {format_size(max(free, 0))} "
-                    f"left of its limit of {format_size(limit)}"
-                )
+            if self.relieve(lack) or size <= min(self.free(pool), self.room(account)):
+                continue
+            try:
+                if self._may_spill(account, size) and self.spilling and self.spilling.make_room(account, size):
+                    continue
+                more = ""
+            except OutOfMemory as error:
+                more = f", and no more can be spilled: {error}"
+            label, limit, free = (
+                (pool.label, pool.limit, left[0]) if size > left[0] else ("this user", self.user_limit, left[1])
+            )
+            raise OutOfMemory(
+                f"needs {format_size(size)}, but {label} has {format_size(max(free, 0))} "
+                f"left of its limit of {format_size(limit)}{more}"
+            )
+
+    def _may_spill(self, account: Account, size: int) -> bool:
+        limit = min(account.device.limit, self.user_limit if account.column < len(self.devices) else _NO_LIMIT)
+        return account.spill_from < _NO_LIMIT and self.room(account) < size <= limit
 
     def _try_charge(self, account: Account, size: int, is_certain: bool) -> tuple[int, int] | None:
         """If it does not fit, returns what is left of the pool and of the user's limit."""
         with self._lock, self._exclusion():
-            rows, column = self._rows, self._columns.index(account.device)
+            rows, column = self._rows, account.column
             rows[..., _CEILING] = 0  # From here on, no other account grows unseen.
             by_column, by_user = self._free(rows[..., _USED])
-            left = int(by_column[column]), int(by_user[account.row])
+            left = int(by_column[column]), int(by_user[account.row, column])
             if fits := is_certain or size <= min(left):
                 account.cells[_USED] += size
             by_column, by_user = self._free(used := rows[..., _USED].copy())
             columns_share = by_column // (2 * len(rows) * self._shares_pool.sum(0))
-            share = np.minimum(columns_share, by_user[:, None, None] // (2 * len(self._columns)))
+            share = np.minimum(columns_share, by_user[:, None] // (2 * len(self._columns)))
             rows[..., _CEILING] = np.where(share < 0, 0, used + share)
             return None if fits else left

@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator
@@ -13,6 +14,8 @@ next_key = itertools.count(1).__next__
 
 
 class StorageLock(ABC):
+    used_at: memoryview
+    """Holds the time of the storage's last use, for all who have it."""
     key: int
     """Stands for the storage in all of the server's processes. Locks are taken in this order."""
 
@@ -52,6 +55,7 @@ class ReadWriteLock(StorageLock):
 
     def __init__(self) -> None:
         self.key = next_key()
+        self.used_at = memoryview(bytearray(8)).cast("q")
         self._version = 0
         self._changed = threading.Condition()
         self._line: deque[int] = deque()
@@ -81,7 +85,7 @@ class ReadWriteLock(StorageLock):
                 self._changed.notify_all()
                 raise Timeout("an op is still writing to it")
             self._holders.add(self._line.popleft())
-            self._writing = write
+            self._writing, self.used_at[0] = write, time.monotonic_ns()
             self._changed.notify_all()
         try:
             yield

@@ -1,6 +1,7 @@
 """Named storage that several processes have. The front allocates and keeps it, and workers map it."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from weakref import WeakValueDictionary
@@ -15,8 +16,11 @@ from teletensor_server.memory.locks import StorageLock, next_key
 from teletensor_server.memory.values import Storage
 
 _HEADER_BYTES = 64
-_WRITING, _WAITING, _SEATS = 8, 9, 10
-"""Places in a header, which starts with the version. A process sets the byte of its seat to be told of a write."""
+_WRITING, _WAITING, _SEATS = 16, 17, 18
+"""Places in a header, after the version and the time of its last use.
+
+A process sets the byte of its seat to be told of a write.
+"""
 _NOBODY = bytes(_HEADER_BYTES - _SEATS)
 FRONT_SEAT, _OWNERS_SEAT, _OTHER_SEATS = 0, 1, 2
 _TORN = (
@@ -53,6 +57,7 @@ class SharedLock(StorageLock):
         self.key = key
         self.header = header
         self._bytes, self._words = header.data, header.data.cast("q")
+        self.used_at = self._words[1:2]
         self._waiting = self._bytes[_WAITING:_SEATS]
         self._sharing = sharing
         self._seat = seat
@@ -70,6 +75,7 @@ class SharedLock(StorageLock):
             if self._bytes[_WRITING]:
                 raise StorageError(_TORN)
             self._holders.add(thread)
+            self.used_at[0] = time.monotonic_ns()
             try:
                 yield
             finally:

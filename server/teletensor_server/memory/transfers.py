@@ -158,7 +158,14 @@ class Snapshot(_OfValue, Outbound):
     def with_block(self, start: int, size: int, use: Use[_T]) -> _T:
         itemsize = self.spec.dtype.itemsize
         with self._lock:
-            block = _block_at(self._open(), start // itemsize, size // itemsize)
+            value = self._open()
+            origin = value.storage.origin
+            if origin is not None and not origin.is_copy and value.spec.is_row_major:
+                stored: Outbound | None = value.storage.unloaded()
+                if stored is not None:
+                    first, left = value.offset * itemsize + start, self.nbytes - start
+                    return stored.with_block(first, size, lambda block: use(block[:left]))
+            block = _block_at(value, start // itemsize, size // itemsize)
             return use(codec.as_bytes(block.to_host())[start % itemsize :])
 
 

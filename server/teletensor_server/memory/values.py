@@ -1,5 +1,6 @@
 """What a handle stands for on the server: a view of some storage, or the failure that spoiled it."""
 
+import time
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol, TypeAlias
 from weakref import WeakSet
@@ -29,13 +30,14 @@ class Storage:
     """A row-major buffer, and the reservation for it. Nothing else keeps an array of it from one op to the next."""
 
     __slots__ = (
-        "__weakref__", "_writes", "buffer", "engine", "lock", "memo", "origin", "readers", "reservation", "spec",
-        "unchecked", "views",
+        "__weakref__", "_used_at", "_writes", "buffer", "engine", "lock", "memo", "origin", "readers", "reservation",
+        "spec", "unchecked", "views",
     )  # fmt: skip
 
     def __init__(self, reservation: Reservation, spec: Spec, buffer: Array) -> None:
         self.reservation = reservation
-        self.engine = reservation.account.engine
+        account = reservation.account
+        self.engine = account.engine
         self.spec = spec
         self.buffer = buffer
         self._writes = 0
@@ -53,6 +55,26 @@ class Storage:
         """
         self.origin: Any = None
         """Where its values are, for as long as it is lazy."""
+        if reservation.size > account.spill_from:
+            self.track()
+
+    def track(self) -> None:
+        """Let it be spilled, if the server spills."""
+        if spilling := self.reservation.account.ledger.spilling:
+            self.note_use()
+            spilling.track(self)
+
+    def note_use(self) -> None:
+        self._used_at = time.monotonic_ns()
+        if self.lock is not None:
+            self.lock.used_at[0] = self._used_at
+
+    @property
+    def used_at(self) -> int:
+        return self._used_at if self.lock is None else self.lock.used_at[0]
+
+    def unloaded(self) -> Any:
+        """If it is lazy, an `Outbound` that reads its values without loading them."""
 
     @property
     def held_bytes(self) -> int:
@@ -71,6 +93,7 @@ class Storage:
         if self.lock is None:
             self.readers, self.memo = self.readers or WeakSet(), None
             self.lock = self.reservation.account.heap.new_lock(self)
+            self.note_use()
 
     def reading(self) -> AbstractContextManager[None]:
         return self.lock.hold(write=False) if self.lock else nullcontext()

@@ -4,13 +4,14 @@ A change reaches the disk before it reaches memory, so one that fails leaves no 
 draft, happens under no lock of the store's. Only renaming it does, and that lock is its user's alone.
 """
 
-import itertools
 import logging
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from teletensor_protocol.errors import Error, InvalidType, NotFound, OutOfMemory, StorageError, quote
@@ -18,7 +19,7 @@ from teletensor_server.errors import typed
 from teletensor_server.memory import lazy
 from teletensor_server.memory.accounts import Account, Ledger
 from teletensor_server.memory.transfers import Inbound, Joined
-from teletensor_server.memory.values import Value
+from teletensor_server.memory.values import Storage, Value
 from teletensor_server.memory.writes import Journal, locked
 from teletensor_server.names.data_folder import DataFolder
 from teletensor_server.names.store import Binding, Edit, Store
@@ -32,6 +33,12 @@ _REST_FACTOR = 9
 _LAST_PATIENCE_SECONDS = 0.5
 
 
+class _Draft(NamedTuple):
+    path: Path
+    file: TreeFile | None
+    """If tensors may be read from it once it is installed."""
+
+
 class DurableStore(Store):
     durable = True
 
@@ -39,7 +46,7 @@ class DurableStore(Store):
         super().__init__(ledger)
         self._folder = folder
         self._tree_files: WeakValueDictionary[tuple[str, str], TreeFile] = WeakValueDictionary()
-        """By user and name, those in which some tensors still have their only values."""
+        """By user and name, those from which some tensors may yet be loaded."""
         # In order, so that each is added to the end of its user's names.
         for label in sorted(folder.labels(), key=lambda label: label.name):
             self._names_of(label.user).put(binding := Binding(label, None))
@@ -64,7 +71,7 @@ class DurableStore(Store):
         return super()._missing(user, name)
 
     def _load(self, binding: Binding) -> None:
-        """Bring a tensor into memory, or check a tree, or drop its name if its file is damaged."""
+        """Check a name's file, and drop the name if that is damaged. A lone tensor is loaded, unless names spill."""
         label, names = binding.label, self._names_of(binding.label.user)
         with names.changing:
             if binding.values is not None or not self._is_current(binding):
@@ -89,7 +96,7 @@ class DurableStore(Store):
         with self._folder.reading(path) as reader:
             if _without_devices(reader.label) != _without_devices(label):
                 raise Damaged("it has changed while the server ran")
-            if label.structure:
+            if label.structure or self._ledger.spilling:
                 file = TreeFile(path, label.name)
                 for _ in file.noting(reader.chunks()):
                     pass
@@ -100,13 +107,19 @@ class DurableStore(Store):
                 return Binding.of(label.user, label.name, inbound.finish(), label.shared)
 
     def _stored(self, label: Label, file: TreeFile) -> Binding:
-        """A tree whose tensors stay in its file until they are used."""
-        values, ends = [], itertools.accumulate(leaf.spec.nbytes for leaf in label.leaves)
-        for leaf, end in zip(label.leaves, ends, strict=True):
-            origin = StoredLeaf(file, end - leaf.spec.nbytes, leaf.spec.nbytes)
-            values.append(lazy.value(self._home(label.user, leaf), leaf.spec, origin))
+        """Its tensors stay in its file until they are used."""
+        origins = zip(label.leaves, file.leaves(label), strict=True)
+        values = [lazy.value(self._home(label.user, leaf), leaf.spec, origin) for leaf, origin in origins]
         leaves = [leaf._replace(device=x.storage.engine.name) for leaf, x in zip(label.leaves, values, strict=True)]
-        return Binding.new(label._replace(leaves=tuple(leaves)), values, self._account(label.user))
+        binding = Binding.new(label._replace(leaves=tuple(leaves)), values, self._account(label.user))
+        self._note_saved(binding, file, binding.versions)
+        return binding
+
+    def _note_saved(self, binding: Binding, file: TreeFile | None, versions: Sequence[int]) -> None:
+        """Until they change, its tensors can be unloaded where others would be spilled."""
+        if file is not None and (spilling := self._ledger.spilling):
+            for value, origin, version in zip(binding.values or (), file.leaves(binding.label), versions, strict=True):
+                spilling.note_home(value.storage, partial(_if_unchanged, origin, version))
 
     def _home(self, user: str, leaf: Leaf) -> Account:
         """The tensor's own device, or if that has gone, the first that can hold its dtype."""
@@ -120,9 +133,8 @@ class DurableStore(Store):
     def store_tree(self, label: Label, chunks: Iterable[bytes | memoryview]) -> Sequence[Value]:
         file, names = TreeFile(self._folder.file(label.user, label.name), label.name), self._names_of(label.user)
         binding = self._stored(label, file)
-        with self._folder.draft(label, file.noting(chunks)) as draft, names.changing:
-            self._install(label.user, {label.name: draft})
-            self._tree_files[label.user, label.name] = file
+        with self._folder.draft(label, file.noting(chunks)) as path, names.changing:
+            self._install(label.user, {label.name: _Draft(path, file)})
             names.put(binding)
         return binding.values or ()
 
@@ -140,16 +152,20 @@ class DurableStore(Store):
             and binding.values[0].storage is edit.target.storage
         }
         with ExitStack() as stack:
-            drafts = {name: self._draft(stack, b.label, b.values or ()) for name, b in bindings.items()}
+            drafts = {name: self._draft(stack, b.label, _snapshot(b.values or ())) for name, b in bindings.items()}
             for name in edited.keys() - bindings.keys():
-                drafts[name] = self._draft(stack, edited[name].label, [edits[name].values])
+                drafts[name] = self._draft(stack, edited[name].label, _snapshot([edits[name].values]))
             with names.changing:
                 wanted = {name for name in bindings if not (if_absent and name in names.bindings)}
                 wanted.update(name for name, binding in edited.items() if self._is_current(binding))
                 self._install(user, {name: drafts[name] for name in wanted})
+                for name in wanted & bindings.keys():
+                    self._note_saved(bindings[name], drafts[name].file, bindings[name].versions)
                 yield
                 for name, binding in edited.items():
-                    binding.saved = edits[name].target.storage.version
+                    binding.saved = binding.version
+                    if name in wanted - bindings.keys():
+                        self._note_saved(binding, drafts[name].file, binding.versions)
 
     def checkpoint(self, user: str) -> None:
         self._save(user, filter(_is_changed, self.bindings(user)))
@@ -208,34 +224,37 @@ class DurableStore(Store):
             drafted = []
             for binding in bindings:
                 with locked(binding.values or (), (), Journal()):
-                    version, snapshot = binding.version, _snapshot(binding.values or ())
-                with closing(snapshot):
-                    draft = stack.enter_context(self._folder.draft(binding.label, snapshot.chunks()))
-                drafted.append((binding, draft, version))
+                    versions, snapshot = binding.versions, _snapshot(binding.values or ())
+                drafted.append((binding, self._draft(stack, binding.label, snapshot), versions))
             with self._names_of(user).changing:
                 # Another thread may have saved a later version since.
-                drafted = [(b, draft, v) for b, draft, v in drafted if self._is_current(b) and v >= b.saved]
+                drafted = [(b, draft, v) for b, draft, v in drafted if self._is_current(b) and sum(v) >= b.saved]
                 self._install(user, {binding.label.name: draft for binding, draft, _ in drafted})
-                for binding, _, version in drafted:
-                    binding.saved, binding.in_doubt = version, False
+                for binding, draft, versions in drafted:
+                    binding.saved, binding.in_doubt = sum(versions), False
+                    self._note_saved(binding, draft.file, versions)
 
-    def _draft(self, stack: ExitStack, label: Label, values: Sequence[Value]) -> Path:
-        """A file of the tensors as they are now. Ops on them go on meanwhile."""
-        with closing(_snapshot(values)) as snapshot:
-            return stack.enter_context(self._folder.draft(label, snapshot.chunks()))
+    def _draft(self, stack: ExitStack, label: Label, snapshot: Joined) -> _Draft:
+        """Ops on the tensors go on meanwhile."""
+        file = TreeFile(self._folder.file(label.user, label.name), label.name) if self._ledger.spilling else None
+        with closing(snapshot):
+            chunks = snapshot.chunks() if file is None else file.noting(snapshot.chunks())
+            return _Draft(stack.enter_context(self._folder.draft(label, chunks)), file)
 
     def _vacate(self, user: str, name: str) -> None:
         """A name's file is about to be replaced or removed."""
         if (file := self._tree_files.pop((user, name), None)) is not None:
             file.hold()
 
-    def _install(self, user: str, drafts: Mapping[str, Path]) -> None:
+    def _install(self, user: str, drafts: Mapping[str, _Draft]) -> None:
         bound = self._names_of(user).bindings
         for name in drafts:
             self._vacate(user, name)
         if drafts:
             with _doubting(bound[name] for name in drafts if name in bound):
-                self._folder.install(user, drafts, new={name for name in drafts if name not in bound})
+                paths = {name: draft.path for name, draft in drafts.items()}
+                self._folder.install(user, paths, new={name for name in drafts if name not in bound})
+        self._tree_files.update({(user, name): x.file for name, x in drafts.items() if x.file is not None})
 
     def _forget(self, binding: Binding) -> None:
         self._vacate(binding.label.user, binding.label.name)
@@ -256,6 +275,10 @@ class DurableStore(Store):
 def _without_devices(label: Label) -> Label:
     """A tensor whose own device has gone is loaded on another."""
     return label._replace(leaves=tuple(leaf._replace(device="") for leaf in label.leaves))
+
+
+def _if_unchanged(origin: StoredLeaf, version: int, storage: Storage) -> StoredLeaf | None:
+    return origin if storage.version == version else None
 
 
 def _is_changed(binding: Binding) -> bool:

@@ -76,8 +76,12 @@ class Binding:
         return binding
 
     @property
+    def versions(self) -> list[int]:
+        return [value.storage.version for value in self.values or ()]
+
+    @property
     def version(self) -> int:
-        return sum(value.storage.version for value in self.values or ())
+        return sum(self.versions)
 
     @property
     def locks(self) -> list[StorageLock]:
@@ -168,6 +172,8 @@ class Store:
         storage = Storage(Reservation(account), leaf.spec, account.heap.allocate(account.engine, leaf.spec))
         storage.reservation.take_over(leaf.spec.nbytes + HANDLE_BYTES)
         storage.share()
+        if storage.reservation.size > account.spill_from:
+            storage.track()
         return Value(storage, 0, leaf.spec)
 
     def adopt(self, user: str, value: Value) -> Value:
@@ -196,6 +202,7 @@ class Store:
     def change(self, user: str, values: Mapping[str, Value], edits: Mapping[str, Edit]) -> None:
         """Bind several names and overwrite several tensors, all or none. The caller holds the targets' locks."""
         bindings = {name: Binding.of(user, name, value, False) for name, value in values.items()}
+        _loaded = [value.storage.buffer for edit in edits.values() for value in edit]  # So that no write can fail.
         with self._changing(user, bindings, edits), ExitStack() as stack:
             for target, new in edits.values():
                 assert target.storage.lock is not None

@@ -1,10 +1,10 @@
-"""The tensors of a tree, read from its file in the data folder when they are needed."""
+"""The tensors of a name, read from its file in the data folder when they are needed."""
 
 import os
 import threading
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TypeVar
 from weakref import finalize
@@ -12,11 +12,10 @@ from weakref import finalize
 import numpy as np
 
 from teletensor_protocol.errors import StorageError, quote
-from teletensor_protocol.spec import Spec
 from teletensor_server.memory.accounts import Account
-from teletensor_server.memory.lazy import Origin
-from teletensor_server.memory.transfers import Inbound, Outbound, Use
-from teletensor_server.memory.values import Value
+from teletensor_server.memory.lazy import Stored
+from teletensor_server.memory.transfers import Outbound, Use
+from teletensor_server.names.tensor_file import Label
 
 _T = TypeVar("_T")
 
@@ -46,6 +45,12 @@ class TreeFile:
                 self._size += len(part)
             yield chunk
 
+    def leaves(self, label: Label) -> Iterator["StoredLeaf"]:
+        start = 0
+        for leaf in label.leaves:
+            yield StoredLeaf(self, start, leaf.spec.nbytes)
+            start += leaf.spec.nbytes
+
     def hold(self) -> None:
         """Keep the file open, since its path is about to lead to another."""
         with self._lock, suppress(OSError):  # A later read then raises.
@@ -69,20 +74,13 @@ class TreeFile:
         return data[start - first * _BLOCK_BYTES :][: end - start]
 
 
-class StoredLeaf(Origin, Outbound):
-    """Its bytes never change, so it can serve as any number of transfers."""
-
+class StoredLeaf(Stored, Outbound):
     def __init__(self, file: TreeFile, start: int, nbytes: int) -> None:
         super().__init__()
         self._file, self._start, self.nbytes = file, start, nbytes
 
     def open(self, account: Account) -> Outbound:
         return self
-
-    def load(self, account: Account, spec: Spec) -> Value:
-        with closing(Inbound(account, spec)) as inbound:
-            inbound.fill(self.chunks())
-            return inbound.finish()
 
     def with_block(self, start: int, size: int, use: Use[_T]) -> _T:
         return use(np.asarray(self._file.read(self._start + start, self._start + self.nbytes)))

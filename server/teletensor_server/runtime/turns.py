@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from teletensor_protocol.spec import Spec
 from teletensor_server.memory.accounts import Account, Ledger
 from teletensor_server.memory.locks import ReadWriteLock
+from teletensor_server.memory.spilling import note_use
 
 _T = TypeVar("_T")
 
@@ -33,6 +34,7 @@ class Turns:
 
 
 def in_turn(execute: Callable[..., _T], call: object, context: Any, account: Account, operands: list[Any]) -> _T:
-    """How a large call runs."""
+    """How a large call runs. Its operands become the last to be spilled."""
+    note_use(operands)
     with context.turns.take():
         return execute(call, context, account, operands)

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from teletensor_server.engines.base import Array
 from teletensor_server.ipc import segments
 from teletensor_server.ipc.calls import Lent
+from teletensor_server.memory import lazy
 from teletensor_server.memory.shared import SharedLock
 from teletensor_server.memory.values import Value
 from teletensor_server.names.cache import Cache, Entry
@@ -16,21 +18,28 @@ class Loan:
 
     def __init__(self, value: Value) -> None:
         self.value = value
+        self._buffer: Array | None = None
+        """Keeps it from being spilled while the worker has it mapped."""
         self._ticket: Any = None
 
     def locate(self) -> Any:
         """Load it if need be, and give its place on the host, or a GPU's ticket."""
-        engine, buffer = self.value.storage.engine, self.value.storage.buffer
+        return self.pin(self.value.storage.buffer)
+
+    def pin(self, buffer: Array) -> Any:
+        engine, self._buffer = self.value.storage.engine, buffer
         if engine.on_host:
             return segments.place_of(engine.to_host(buffer))
         self._ticket = engine.export(buffer)
         return self._ticket
 
+    def unpin(self) -> None:
+        self._buffer = self._ticket = None
+
     def open(self) -> Lent | None:
-        """Its values in a file, unless they have been loaded."""
-        storage = self.value.storage
-        origin = storage.origin
-        return None if origin is None else Lent(origin.open(storage.reservation.account))
+        """Its values, unless they are in memory."""
+        values = self.value.storage.unloaded()
+        return None if values is None else Lent(values)
 
     def write_off(self) -> None:
         """The worker has ended."""
@@ -49,9 +58,9 @@ class Loans:
     def encode(self, value: Value) -> Note:
         storage, lock, loan = value.storage, value.storage.lock, Loan(value)
         assert isinstance(lock, SharedLock)
-        is_own, is_loaded = storage.reservation.account.row == self._row, storage.origin is None
-        place = loan.locate() if is_loaded and storage.engine.on_host and storage.spec.nbytes else None
-        header = segments.place_of(lock.header)
+        is_own, buffer = storage.reservation.account.row == self._row, lazy.resident(storage)
+        is_loaded, header = buffer is not None, segments.place_of(lock.header)
+        place = loan.pin(buffer) if is_loaded and storage.engine.on_host and storage.spec.nbytes else None
         return Note(Lent(loan), lock.key, header, is_own, storage.engine.name, storage.spec, is_loaded, place)
 
     def decode(self, loan: Loan) -> Value:

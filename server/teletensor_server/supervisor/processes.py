@@ -27,7 +27,7 @@ _GRACE_SECONDS = 2
 
 
 class Processes(Workers):
-    def __init__(self, config: Config, engines: Sequence[Callable[[], Engine]]) -> None:
+    def __init__(self, config: Config, engines: Sequence[Callable[[], Engine]], host: Engine | None) -> None:
         """It forks, so the process must have no threads yet, and must not have used a GPU."""
         import resource  # Windows has no such module.
 
@@ -35,7 +35,7 @@ class Processes(Workers):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         self._config = config
         self._locks = LockFile()
-        self._fork_server = ForkServer(partial(process.main, process.Inheritance(config, engines, self._locks)))
+        self._fork_server = ForkServer(partial(process.main, process.Inheritance(config, engines, host, self._locks)))
         self._sharing = shared.Sharing(self._locks, self._tell)
         self._changed = threading.Condition()
         self._processes: dict[str, WorkerProcess] = {}
@@ -45,7 +45,9 @@ class Processes(Workers):
         memory = arena.allocate(Ledger.size(len(pools)))
         exclusion = partial(self._locks.hold, process.LEDGER_LOCK)
         new_heap = partial(shared.SharedHeap, self._sharing, arena)
-        ledger = Ledger(pools, self._config.user_memory_limit, memory.data, exclusion, new_heap)
+        ledger = Ledger(
+            pools, self._config.user_memory_limit, memory.data, exclusion, new_heap, self._config.spill_limit
+        )
         self._front = Front(self._fork_server, ledger, segments.place_of(memory), arena, self._tell, self._forget)
         return ledger
 

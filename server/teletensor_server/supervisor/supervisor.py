@@ -19,7 +19,7 @@ from teletensor_protocol.v1.admin_pb2 import HeldTensor, UserUsage
 from teletensor_server.complaints import Complaints
 from teletensor_server.config import Config
 from teletensor_server.engines import prepare_engine
-from teletensor_server.memory import inbox, lazy, malloc
+from teletensor_server.memory import inbox, lazy, malloc, spill_files
 from teletensor_server.memory.accounts import Ledger
 from teletensor_server.memory.limits import device_pools
 from teletensor_server.memory.transfers import Inbound
@@ -32,6 +32,7 @@ from teletensor_server.names.store import Store, check_name
 from teletensor_server.runtime.op_context import OpContext
 from teletensor_server.supervisor.processes import Processes
 from teletensor_server.supervisor.session import SessionWork
+from teletensor_server.supervisor.spilling import Spills
 from teletensor_server.supervisor.workers import Claim, Workers, in_thread
 from teletensor_server.worker import gpu_watch
 from teletensor_server.worker.resources import Resources
@@ -52,8 +53,9 @@ class Supervisor:
         self._config = config
         self._version = version("teletensor")
         self._engines = [prepare_engine(name, config.threads, allow_tf32=config.allow_tf32) for name in config.devices]
+        self._host = prepare_engine("cpu", config.threads)() if config.spill_dir else None
         is_single = config.single_process or sys.platform != "linux"
-        self._processes = None if is_single else Processes(config, self._engines)
+        self._processes = None if is_single else Processes(config, self._engines, self._host)
         self._workers = self._processes or Workers(
             lambda user: Worker(user, config, self._ledger, self._resources(user))
         )
@@ -66,7 +68,14 @@ class Supervisor:
         folder = None if config.data_dir is None else DataFolder(config.data_dir)
         self._files = Offered(config.files, config.data_dir)
         pools = device_pools(config, [open_engine() for open_engine in self._engines])
-        ledger = self._processes.open_ledger(pools) if self._processes else Ledger(pools, config.user_memory_limit)
+        ledger = (
+            self._processes.open_ledger(pools)
+            if self._processes
+            else Ledger(pools, config.user_memory_limit, spill_limit=config.spill_limit)
+        )
+        if config.spill_dir and self._host:
+            spill_files.check_folder(config.spill_dir)
+            ledger.spilling = Spills(ledger, self._workers, config.spill_dir, self._host).spiller
         self._ledger = ledger
         malloc.trim_in_background(ledger)
         gpu_watch.watch(ledger, on_fatal_error)
@@ -201,6 +210,7 @@ class Supervisor:
                 memory_bytes={engine.name: ledger.used(engine, user) for engine in ledger.devices},
                 names=len(self._store.bindings(user)),
                 cached_bytes=self._cache.size_of(user),
+                spilled=_spilled(ledger.spilled(user)) if ledger.spilling else None,
                 worker=handles[user].pid if user in handles else 0,
             )
             for user in (sorted(ledger.users.copy()) if user is None else [user])
@@ -247,7 +257,17 @@ class Supervisor:
             max_lease_seconds=self._config.max_lease,
             user_memory_limit_bytes=self._config.user_memory_limit,
             user_max_sessions=self._config.user_max_sessions,
+            spill_limit_bytes=self._config.spill_limit,
         )
         return pb.GetServerInfoResponse(
-            version=self._version, devices=devices, limits=stated, user=user, threads=self._config.threads
+            version=self._version,
+            devices=devices,
+            limits=stated,
+            user=user,
+            threads=self._config.threads,
+            spilled=_spilled(self._ledger.spilled()) if self._ledger.spilling else None,
         )
+
+
+def _spilled(sizes: tuple[int, int]) -> pb.Spilled:
+    return pb.Spilled(host_bytes=sizes[0], disk_bytes=sizes[1])

@@ -6,7 +6,9 @@ import signal
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 from teletensor_protocol.errors import SessionLost
@@ -16,6 +18,7 @@ from teletensor_server.ipc.fork_server import ForkServer
 from teletensor_server.memory.accounts import Ledger, Pool
 from teletensor_server.memory.inbox import Inbox
 from teletensor_server.memory.remote import RemoteOutbound
+from teletensor_server.memory.spilling import Scope, Spiller
 from teletensor_server.memory.transfers import Outbound
 from teletensor_server.runtime.activity import ACTIVITY_BYTES, Activity
 from teletensor_server.supervisor.loans import LentCache, Loan, Loans
@@ -27,6 +30,7 @@ from teletensor_server.worker.session import WorkerSession
 log = logging.getLogger("teletensor")
 
 _REAP_SECONDS = 0.002
+_SILENCE_SECONDS = 4
 
 
 class Front(NamedTuple):
@@ -52,6 +56,7 @@ class WorkerProcess(WorkerHandle):
         self._reaping = threading.Lock()
         self._reaped = threading.Event()
         self._recovered = threading.Event()
+        self._unanswered: dict[Future[Any], float] = {}
         self.pid, control = front.fork_server.start()
         self._peer = Peer(control, self._loss)
         self._peer.codec = Loans(self.row)
@@ -80,6 +85,18 @@ class WorkerProcess(WorkerHandle):
     def detach(self, key: int) -> None:
         with suppress(SessionLost):
             self._peer.root.detach(key)
+
+    def offers(self, scope: Scope) -> Future[list[tuple[int, int]]]:
+        """What it could spill. A worker that has left an earlier question unanswered for long is not asked."""
+        if any(asked < time.monotonic() - _SILENCE_SECONDS for asked in self._unanswered.copy().values()):
+            return in_thread(list)
+        self._unanswered[future := in_thread(partial(self._peer.root.offers, scope))] = time.monotonic()
+        future.add_done_callback(self._unanswered.pop)
+        return future
+
+    def spill(self, scope: Scope, *, is_for_others: bool) -> None:
+        with suppress(SessionLost):
+            self._peer.root.spill(scope, is_for_others=is_for_others)
 
     # Its end.
 
@@ -155,6 +172,8 @@ class _Desk:
         self.note_shortages = resources.note_shortages
         self.relieve = front.ledger.relieve
         self.tell = front.tell
+        if isinstance(spiller := front.ledger.spilling, Spiller):
+            self.make_room = spiller.ask
 
     def reserve_window(self) -> Lent:
         return Lent(self._reserve_window())

@@ -4,11 +4,14 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from typing import TypeVar
 
 from teletensor_server.memory.inbox import Inbox
 from teletensor_server.runtime.activity import Activity
 from teletensor_server.worker.session import WorkerSession
 from teletensor_server.worker.worker import Survey, Worker
+
+_T = TypeVar("_T")
 
 
 class WorkerHandle:
@@ -86,20 +89,22 @@ class Workers:
     def handles(self) -> dict[str, WorkerHandle]:
         return self._handles.copy()
 
+    def count_busy(self) -> int:
+        """The sessions and calls that are running an op."""
+        return sum(claim.is_busy() for handle in self.handles().values() for claim in handle.claims.copy())
+
     def end(self, user: str, why: str) -> None:
         """Stop all that a user's worker is doing. Only a process can be made to."""
 
 
-def in_thread(function: Callable[[], None]) -> Future[None]:
-    future: Future[None] = Future()
+def in_thread(function: Callable[[], _T]) -> Future[_T]:
+    future: Future[_T] = Future()
 
     def run() -> None:
         try:
-            function()
+            future.set_result(function())
         except Exception as error:
             future.set_exception(error.with_traceback(None))
-        else:
-            future.set_result(None)
 
     threading.Thread(target=run, daemon=True).start()
     return future

@@ -20,6 +20,7 @@ from teletensor_server.memory import malloc
 from teletensor_server.memory.accounts import Ledger, Pool
 from teletensor_server.memory.inbox import Inbox
 from teletensor_server.memory.shared import Sharing
+from teletensor_server.memory.spilling import Spiller
 from teletensor_server.names.offered import Offered
 from teletensor_server.names.store import Store
 from teletensor_server.runtime.activity import Activity
@@ -38,6 +39,8 @@ class Inheritance(NamedTuple):
 
     config: Config
     engines: Sequence[Callable[[], Engine]]
+    host: Engine | None
+    """For what GPUs spill, if the server spills."""
     locks: LockFile
 
 
@@ -69,14 +72,21 @@ class _Door:
         self.detach = self._sharing.detach
 
     def start(self, assignment: Assignment) -> Lent:
-        (config, openers, locks), user, desk = self._inheritance, assignment.user, self._front.root
+        (config, openers, host, locks), user, desk = self._inheritance, assignment.user, self._front.root
         pools = dict(zip([open_engine() for open_engine in openers], assignment.pools, strict=True))
         for engine, pool in pools.items():
             engine.bound(pool.limit)
         exclusion = partial(locks.hold, LEDGER_LOCK)
         self._ledger = ledger = Ledger(
-            pools, config.user_memory_limit, segments.attach(assignment.ledger).data, exclusion
+            pools,
+            config.user_memory_limit,
+            segments.attach(assignment.ledger).data,
+            exclusion,
+            spill_limit=config.spill_limit,
         )
+        if config.spill_dir and host:
+            ledger.spilling = spiller = Spiller(ledger, config.spill_dir, host, desk.make_room)
+            self.offers, self.spill = spiller.offers, spiller.spill
         ledger.join(user, assignment.row)
         ledger.relieve = self._relieve
         self._front.codec = Mirrors(ledger, user, self._sharing)

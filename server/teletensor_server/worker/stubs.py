@@ -2,6 +2,8 @@
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from teletensor_protocol import codec
@@ -60,13 +62,20 @@ class Mirrors:
 
     def _mirror(self, note: Note) -> Storage:
         account = self._accounts[note.device]
+        buffer = None
         if note.is_loaded:
-            storage = Storage(Reservation(account), note.spec, _map(note, account))
-        else:
+            with suppress(MemoryError):  # A GPU's may have been spilled just now.
+                buffer = _map(note, account)
+        if buffer is None:
             storage = lazy.value(account, note.spec, _Unloaded(note), charge=0).storage
+        else:
+            storage = Storage(Reservation(account), note.spec, buffer)
         seat = shared.seat(account.row, is_owner=note.is_own)
         lock = _BorrowedLock(self._sharing, note.key, segments.attach(note.header), seat, account.engine)
         storage.lock, lock.loan = lock, note.loan
+        if spilling := account.ledger.spilling:
+            spilling.note_home(storage, partial(_unmap, note._replace(place=None)))
+            storage.track()
         return storage
 
 
@@ -79,8 +88,14 @@ def _map(note: Note, account: Account) -> Array:
     return engine.wrap(segments.attach(note.place or note.loan.locate(), writable=note.is_own), note.spec)
 
 
+def _unmap(note: Note, _: Storage) -> lazy.Origin:
+    """The front may then spill it."""
+    note.loan.unpin()
+    return _Unloaded(note)
+
+
 class _Unloaded(lazy.Origin):
-    """Storage whose values were only in a file when the front sent it."""
+    """Storage that is not mapped here. The front may have its values in memory, or only in a file."""
 
     def __init__(self, note: Note) -> None:
         super().__init__()

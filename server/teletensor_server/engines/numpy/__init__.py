@@ -1,5 +1,6 @@
 """The `cpu` device. Its primitives are NumPy's own, but for those that this package's modules replace."""
 
+import sys
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -51,6 +52,9 @@ class NumpyEngine(Engine):
             if operand is base or getattr(operand, "base", None) is base:
                 return result.copy()
         return result if result.flags.writeable else result.copy()
+
+    def has_views(self, buffer: Array) -> bool:
+        return buffer.base is not None and sys.getrefcount(buffer.base) > 2
 
     def raw_bytes(self, buffer: Array) -> Array:
         return buffer.reshape(-1).view(np.uint8)

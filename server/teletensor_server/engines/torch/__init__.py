@@ -100,6 +100,11 @@ class TorchEngine(Engine):
             return result
         return torch.empty(result.shape, dtype=NATIVE[dtype], device=self.device).copy_(result)
 
+    def has_views(self, buffer: Array) -> bool:
+        own = 2 + (buffer._base is not None)  # The buffer, Python's object for its storage, and what it is a view of.
+        storage = buffer.untyped_storage()
+        return bool(torch._C._storage_Use_Count(storage._cdata) > own)
+
     def raw_bytes(self, buffer: Array) -> Array:
         return buffer.as_strided((buffer.numel(),), (1,)).view(torch.uint8)
 

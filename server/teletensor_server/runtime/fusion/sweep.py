@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from teletensor_protocol.dtypes import DType
+from teletensor_protocol.errors import StorageError
 from teletensor_protocol.spec import Shape, Spec
 from teletensor_server.engines.base import Array
 from teletensor_server.memory.accounts import Account, Reservation
@@ -47,6 +49,8 @@ class Sweep:
         self._blocks = Blocks(shape)
         self._slots = count()
         self._whole: dict[int, Value] = {}
+        self._buffers: list[Array] = []
+        """Theirs, which must all be in memory at once. While they are held here, none is spilled."""
         self._temporaries: list[tuple[int, DType]] = []
         self._scalars: list[tuple[int, Loader, Any]] = []
         self._results: dict[Node, Value] = {}
@@ -68,6 +72,9 @@ class Sweep:
 
     def _slot_for_whole(self, value: Value) -> int:
         self._whole[slot := next(self._slots)] = value
+        value.storage.note_use()
+        with suppress(StorageError):  # `run` meets it again, and spoils the results.
+            self._buffers.append(value.storage.buffer)
         return slot
 
     def _slot_for(self, x: Node | Input) -> int:
