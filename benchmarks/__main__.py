@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks import report
 
-PARTS = ("remote", "distant", "compute", "numpy_programs", "pytorch", "collective", "scaling")
+PARTS = ("remote", "distant", "neighbours", "spilling", "compute", "numpy_programs", "pytorch", "collective", "scaling")
 
 
 def main():

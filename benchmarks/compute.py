@@ -20,8 +20,8 @@ CHAINS = {
 }
 
 
-def _status(server, field):
-    return int(re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1]) * 1024
+def _status(worker, field):
+    return int(re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{worker.pid}/status").read_text())[1]) * 1024
 
 
 def _waited(x):
@@ -34,12 +34,13 @@ def _chain(name, formula, device, repeats):
     with systems.teletensor(device) as system:
         x, y = system.put(a), system.put(b)
         # Linux forgets the peak so far, and the inputs are part of what is resident now.
-        Path(f"/proc/{system.server.process.pid}/clear_refs").write_text("5")
-        before = _status(system.server, "VmRSS")
+        (worker,) = system.server.workers()
+        Path(f"/proc/{worker.pid}/clear_refs").write_text("5")
+        before = _status(worker, "VmRSS")
         runs = {OURS: lambda: _waited(formula(tt, x, y)), "local NumPy": lambda: formula(np, a, b)}
         yield from race(f"{name} chain, 16M float32", runs, repeats, pause=0.05)
         if not device.startswith("cuda"):
-            peak = (_status(system.server, "VmHWM") - before) / a.nbytes
+            peak = (_status(worker, "VmHWM") - before) / a.nbytes
             yield Row(f"{name} chain, peak memory above the inputs", OURS, "outputs", [peak])
         check(formula(tt, x, y).numpy(), formula(np, a, b), 1e-5)
 

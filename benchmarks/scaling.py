@@ -15,7 +15,7 @@ OPS = 100_000
 
 def _ops(device, repeats):
     with systems.teletensor(device) as system:
-        processes = {"client": psutil.Process(), "server": psutil.Process(system.server.process.pid)}
+        processes = {"client": psutil.Process(), "server": system.server.workers()[0]}
         chain(system, OPS)
         before = {name: process.memory_info().rss for name, process in processes.items()}
         runs = {

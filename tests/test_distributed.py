@@ -264,7 +264,7 @@ def test_a_frozen_member_and_then_a_killed_one(sessions):
             (signal.SIGSTOP, groups[1], TimeoutError),
             (signal.SIGKILL, groups[0], ConnectionError),
         ]:
-            victim.process.send_signal(how)
+            victim.send_signal(how)
             for result in [dist.all_reduce(tt.ones(3, device=session.device()), group=group) for session in living]:
                 # Whoever times out first hangs up on the other.
                 with pytest.raises((kind, ConnectionError), match="member has"):

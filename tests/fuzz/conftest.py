@@ -16,7 +16,7 @@ import pytest
 from teletensor_protocol.errors import REASON_KEY
 from tests.conftest import DEVICES
 from tests.fuzz.chance import Chance
-from tests.support.servers import Server
+from tests.support.servers import Server, peak_bytes
 
 SEED = os.environ.get("TEST_FUZZ_SEED", "0")
 SECONDS = float(os.environ.get("TEST_FUZZ_SECONDS", "0"))
@@ -38,11 +38,19 @@ class Fuzzer:
         self._start()
 
     def _start(self):
-        self.server = Server(f"--memory-limit={_LIMIT}", *(f"--device={device}" for device in self.devices))
-        self._ceiling = self.server.resident_bytes() + _LIMIT * len(self.devices) + _MARGIN
+        devices = [f"--device={device}" for device in self.devices]
+        self.server = Server(f"--memory-limit={_LIMIT}", "--worker-idle=86400", *devices)
+        self.server.connect().close()
+        self._processes = self.server.processes()
+        self._ceiling = self._peak() + _LIMIT * len(self.devices) + _MARGIN
         if not any(device.startswith("cuda") for device in self.devices):
             # A kernel that allocates what it has not been charged for must not take the machine down.
-            psutil.Process(self.server.process.pid).rlimit(psutil.RLIMIT_DATA, (2**32, 2**32))
+            for process in self.server.processes():
+                process.rlimit(psutil.RLIMIT_DATA, (2**32, 2**32))
+
+    def _peak(self):
+        """The sum of its processes' peaks."""
+        return sum(peak_bytes(process.pid) for process in self._processes)
 
     def rounds(self, target, *, quick, share):
         deadline = time.monotonic() + SECONDS * share
@@ -69,7 +77,10 @@ class Fuzzer:
             if reason in (None, "INTERNAL"):
                 self.note(f"{label} {error.code().name}: {error.details()}", culprit)
                 broken = reason is None
-        if not broken and (peak := self.server.peak_resident_bytes()) > self._ceiling:
+        if not broken and not all(process.is_running() for process in self._processes):
+            self.note(f"{label} ended the worker: {self.server.log()[-2000:]}", culprit)
+            broken = True
+        if not broken and (peak := self._peak()) > self._ceiling:
             self.note(f"{label} took the server to {peak >> 20} MiB of resident memory", culprit)
             broken = True
         if broken:

@@ -1,5 +1,7 @@
 """A GPU's queue, transfers and memory, and what becomes of a server when it fails."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
@@ -11,6 +13,7 @@ from tests.support.cases import floats
 from tests.support.compare import assert_same
 from tests.support.gpu import GpuServer
 from tests.support.servers import Server, eventually
+from tests.support.users import TOKENS, usage, write_tokens
 
 MIB = 2**20
 
@@ -79,13 +82,13 @@ def test_out_of_memory_is_a_memory_error_on_every_route(gpus, session):
 def test_the_limit_goes_by_free_memory_and_bounds_the_cache_which_is_given_back_when_idle(gpus, session):
     limits = [device.memory_limit_bytes for device in session._link.server.devices[:2]]
     assert limits == [4096 * MIB] * 2
-    assert [note["size"] for note in gpus.machine.notes("bound")] == [(4096 + 256) * MIB] * 2
+    assert {note["size"] for note in gpus.machine.notes("bound")} == {(4096 + 256) * MIB}
     before = len(gpus.machine.notes("empty cache"))
     tt.ones(MIB).sum().item()
     eventually(lambda: len(gpus.machine.notes("empty cache")) > before)
 
 
-def test_tf32_only_if_it_is_allowed_and_a_fatal_error_ends_the_server(gpus, session, tmp_path):
+def test_tf32_only_if_it_is_allowed_and_a_gpu_that_fails_for_all_ends_the_server(gpus, session, tmp_path):
     def allowed(server):
         x = tt.ones((1, 1, 3, 3), tt.float32)
         with server.machine.watching("kernel") as kernels:
@@ -109,6 +112,44 @@ def test_tf32_only_if_it_is_allowed_and_a_fatal_error_ends_the_server(gpus, sess
         assert "cuda:0 has failed: CUDA error: an illegal memory access was encountered\n" in server.log()
     with Server(f"--data-dir={tmp_path}") as restarted, restarted.connect() as again:
         assert_same(again.lookup("kept"), np.full(2, 2.0))
+
+
+def test_a_fatal_error_ends_one_users_worker_and_names_on_the_gpu_outlive_it(tmp_path):
+    def open_tickets():
+        tickets = Counter()
+        for note in server.machine.notes("ticket"):
+            tickets[note["id"]] += note["change"]
+        return sorted(filter(None, tickets.values()))
+
+    with GpuServer("--tokens", write_tokens(tmp_path)) as server, server.connect(token=TOKENS["bob"]) as bob:
+        alice = server.connect(token=TOKENS["alice"])
+        weights = alice.publish("w", np.arange(3.0), shared=True)
+        seen = bob.lookup("w", owner="alice")
+        with server.machine.watching("wait") as waits:
+            weights += 1
+            alice.stats()
+        assert waits, "another process has its own queue, so the write must be done before its lock is released"
+        assert (seen.device.name, seen.tolist(), open_tickets()) == ("cuda:0", [1, 2, 3], [1, 1])
+        server.machine.cause(f"fatal-error-in-{usage(server, 'alice').users[0].worker}")
+        eventually(lambda: open_tickets() == [1])
+        with pytest.raises(tt.SessionLost, match="cuda:0 has failed: CUDA error: an illegal memory access"):
+            weights.tolist()
+        with server.connect(token=TOKENS["alice"]) as again:
+            weights = again.lookup("w")
+            weights *= 2
+        assert seen.tolist() == [2, 4, 6]
+        del seen
+        bob.sync()
+        assert open_tickets() == [] and server.machine.notes("fault") == []
+
+
+def test_a_busy_worker_gives_back_cached_memory_beyond_its_share(gpus, session):
+    before = len(gpus.machine.notes("empty cache"))
+    gpus.machine.cause("large-cache")
+    try:
+        eventually(lambda: tt.ones(4).sum().item() and len(gpus.machine.notes("empty cache")) > before + 8, 5)
+    finally:
+        gpus.machine.mend("large-cache")
 
 
 @pytest.mark.parametrize(

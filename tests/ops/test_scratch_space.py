@@ -20,15 +20,10 @@ HUNGRY = {
 }
 
 
-def peak_bytes(server):
-    with open(f"/proc/{server.process.pid}/status") as status:
-        return next(int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM"))
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 def test_hungry_ops_stay_within_the_limit():
     with Server("--device=cpu", f"--memory-limit={LIMIT}") as server, server.connect():
-        idle = peak_bytes(server)
+        idle = server.peak_resident_bytes()
         for name, function in HUNGRY.items():
             size = 2**16
             with pytest.raises(MemoryError):
@@ -38,4 +33,4 @@ def test_hungry_ops_stay_within_the_limit():
                     size *= 2
             assert size > 2**16, name
             assert int(x[-1]) == size - 1, name
-            assert peak_bytes(server) - idle < 1.5 * LIMIT, name
+            assert server.peak_resident_bytes() - idle < 1.5 * LIMIT, name

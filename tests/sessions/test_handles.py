@@ -94,8 +94,9 @@ def test_ever_new_shapes_do_not_fill_the_table_of_signatures(far_server, monkeyp
 def test_a_million_ops_leave_client_and_server_memory_flat():
     program = """
 import sys, psutil, teletensor as tt
-processes = psutil.Process(), psutil.Process(int(sys.argv[2]))
 with tt.connect(sys.argv[1]):
+    front = psutil.Process(int(sys.argv[2]))
+    processes = psutil.Process(), front, *front.children(recursive=True)
     x = tt.asarray([0.0])
     for count in (50_000, 1_000_000):
         for _ in range(count):

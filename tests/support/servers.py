@@ -68,28 +68,15 @@ class Server:
             with suppress(psutil.NoSuchProcess):
                 process.send_signal(how)
 
-    def _total(self, file, *fields):
-        total = 0
-        for process in self.processes():
-            with suppress(OSError), open(f"/proc/{process.pid}/{file}") as lines:
-                sizes = {name: int(size[0]) for name, *size in map(str.split, lines) if size[1:] == ["kB"]}
-                total += sum(sign * sizes.get(f"{name}:", 0) for sign, name in fields)
-        return total * 1024
-
     def resident_bytes(self):
-        """Of all its processes. A page that several have counts once."""
-        return self._total("smaps_rollup", (1, "Pss_Anon"), (1, "Pss_Shmem")) + self._libraries()
-
-    def _libraries(self):
-        return psutil.Process(self.process.pid).memory_info().shared - self._front_status("RssShmem")
-
-    def _front_status(self, field):
-        with open(f"/proc/{self.process.pid}/status") as status:
-            return next(int(line.split()[1]) for line in status if line.startswith(f"{field}:")) * 1024
+        """Of all its processes. A page that several have counts once, and the libraries as the front has them."""
+        own = sum(sum(_sizes(process.pid, "smaps_rollup", "Pss_Anon", "Pss_Shmem")) for process in self.processes())
+        return own + sum(_sizes(self.process.pid, "status", "RssFile"))
 
     def peak_resident_bytes(self):
         """As if all its processes had had their peaks at once."""
-        return self.resident_bytes() + self._total("status", (1, "VmHWM"), (-1, "VmRSS"))
+        sizes = filter(None, (_sizes(process.pid, "status", "VmHWM", "VmRSS") for process in self.processes()))
+        return self.resident_bytes() + sum(peak - now for peak, now in sizes)
 
     def used_bytes(self):
         """What the server has charged against its memory limits."""
@@ -110,6 +97,17 @@ class Server:
     def __exit__(self, *_):
         self.stop(signal.SIGKILL)
         self._log.close()
+
+
+def _sizes(pid, file, *fields):
+    """Empty for a process that has gone."""
+    with suppress(OSError), open(f"/proc/{pid}/{file}") as lines:
+        return [int(line.split()[1]) * 1024 for line in lines if line.partition(":")[0] in fields]
+    return []
+
+
+def peak_bytes(pid):
+    return sum(_sizes(pid, "status", "VmHWM"))
 
 
 def eventually(condition, seconds=20):

@@ -1,5 +1,7 @@
 """Calling a server as one user or another, with stock gRPC."""
 
+import re
+import urllib.request
 from contextlib import contextmanager
 
 import grpc
@@ -7,9 +9,12 @@ import numpy as np
 import pytest
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
+from prometheus_client.parser import text_string_to_metric_families
 
 from teletensor_protocol import codec
 from teletensor_protocol.v1 import service_pb2 as pb
+from teletensor_protocol.v1.admin_pb2 import GetUsageRequest
+from teletensor_protocol.v1.admin_pb2_grpc import AdminServiceStub
 
 TOKENS = {"alice": "4lice-s3cret", "bob": "b0b-s3cret", "root": "r00t-s3cret"}
 
@@ -47,6 +52,17 @@ def execute(server, op, *inputs, user=None, attrs=None, **options):
 
 def _number(value):
     return {"scalar": {"float_value": value}}
+
+
+def usage(server, user):
+    return AdminServiceStub(server.channel).GetUsage(GetUsageRequest(), metadata=bearer(user))
+
+
+def metrics(server):
+    url = re.search(r"http://127\.0\.0\.1:\d+/metrics", server.log())[0]
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=20) as page:
+        families = text_string_to_metric_families(page.read().decode())
+    return {(sample.name, *sample.labels.values()): sample.value for family in families for sample in family.samples}
 
 
 def health(channel):

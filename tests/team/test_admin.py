@@ -8,17 +8,15 @@ import select
 import subprocess
 import sys
 import termios
-import urllib.request
 
 import numpy as np
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 import teletensor as tt
 from teletensor_protocol.v1 import admin_pb2 as pb
 from teletensor_protocol.v1.admin_pb2_grpc import AdminServiceStub
 from tests.support.servers import clean_environment, eventually
-from tests.support.users import TOKENS, bearer, execute, get, put, refused
+from tests.support.users import TOKENS, bearer, execute, get, metrics, put, refused, usage
 
 MIB = 2**20
 ODD_NAME = "[red]a\x1b[2J\nb"
@@ -26,10 +24,6 @@ ODD_NAME = "[red]a\x1b[2J\nb"
 
 def sessions(team, user):
     return AdminServiceStub(team.channel).ListSessions(pb.ListSessionsRequest(), metadata=bearer(user)).sessions
-
-
-def usage(team, user):
-    return AdminServiceStub(team.channel).GetUsage(pb.GetUsageRequest(), metadata=bearer(user))
 
 
 def close(team, user, id):
@@ -46,13 +40,6 @@ def run(team, user, *words):
     text, _ = process.communicate(timeout=90)
     assert process.returncode == 0
     return text
-
-
-def metrics(team):
-    url = re.search(r"http://127\.0\.0\.1:\d+/metrics", team.log())[0]
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=20) as page:
-        families = text_string_to_metric_families(page.read().decode())
-    return {(sample.name, *sample.labels.values()): sample.value for family in families for sample in family.samples}
 
 
 @pytest.fixture

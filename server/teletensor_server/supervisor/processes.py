@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
-from teletensor_protocol.errors import Unavailable
+from teletensor_protocol.errors import OutOfMemory, Unavailable
 from teletensor_server.config import Config
 from teletensor_server.engines.base import Engine
 from teletensor_server.ipc import segments
@@ -42,7 +42,10 @@ class Processes(Workers):
 
     def open_ledger(self, pools: Mapping[Engine, Pool]) -> Ledger:
         arena = segments.Arena()
-        memory = arena.allocate(Ledger.size(len(pools)))
+        try:
+            memory = arena.allocate(Ledger.size(len(pools)))
+        except OutOfMemory as error:
+            raise Unavailable(f"{error}; allow System V shared memory, or pass --single-process") from None
         exclusion = partial(self._locks.hold, process.LEDGER_LOCK)
         new_heap = partial(shared.SharedHeap, self._sharing, arena)
         ledger = Ledger(

@@ -2,7 +2,6 @@
 
 import heapq
 import itertools
-import sys
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import wait
@@ -13,6 +12,7 @@ from typing import TypeAlias
 
 from teletensor_protocol import dtypes, limits
 from teletensor_protocol.errors import Error, InternalError, OutOfMemory, SessionLost
+from teletensor_protocol.neighbours import neighbourhood
 from teletensor_protocol.spec import Spec
 from teletensor_protocol.v1 import service_pb2 as pb
 from teletensor_protocol.v1.admin_pb2 import HeldTensor, UserUsage
@@ -54,7 +54,7 @@ class Supervisor:
         self._version = version("teletensor")
         self._engines = [prepare_engine(name, config.threads, allow_tf32=config.allow_tf32) for name in config.devices]
         self._host = prepare_engine("cpu", config.threads)() if config.spill_dir else None
-        is_single = config.single_process or sys.platform != "linux"
+        is_single = config.single_process or not neighbourhood()  # Workers' processes need Linux, and its /proc.
         self._processes = None if is_single else Processes(config, self._engines, self._host)
         self._workers = self._processes or Workers(
             lambda user: Worker(user, config, self._ledger, self._resources(user))

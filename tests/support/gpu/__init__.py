@@ -31,7 +31,10 @@ class Machine:
             self.cause(trouble)
 
     def cause(self, trouble):
-        """One of `full`, `fatal-error`, `wrong-products`, `large-cache`, `old-driver` and `old-card`."""
+        """One of `full`, `fatal-error`, `wrong-products`, `large-cache`, `old-driver` and `old-card`.
+
+        `fatal-error-in-PID` strikes one process alone, as a kernel's fault does.
+        """
         Path(self._folder.name, trouble).touch()
 
     def mend(self, trouble):

@@ -32,7 +32,7 @@ def has(trouble):
 
 
 def check_health():
-    if has("fatal-error"):
+    if has("fatal-error") or has(f"fatal-error-in-{os.getpid()}"):
         raise torch.AcceleratorError("CUDA error: an illegal memory access was encountered\nSearch for more.")
 
 
