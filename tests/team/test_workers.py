@@ -175,6 +175,20 @@ def test_with_another_session_open_only_kill_user_stops_the_op_and_top_shows_it(
         assert [session.user for session in sessions(server)] == ["bob"]
 
 
+def test_a_users_large_ops_take_turns_only_while_another_user_is_busy(server):
+    def computing():
+        """Alice's threads that are on a core, or waiting for one."""
+        return sum(psutil.Process(thread.id).status() == psutil.STATUS_RUNNING for thread in process.threads())
+
+    start_long_op(server, connect(server, "bob"))
+    for _ in range(3):
+        start_long_op(server, connect(server, "alice"))
+    process = worker(server, "alice")
+    eventually(lambda: computing() == 1)
+    command(server, "bob", "sessions", "--kill-user", "bob")
+    eventually(lambda: computing() == 3)
+
+
 def test_a_frozen_worker_holds_up_nobody_else(server):
     with connect(server, "bob") as bob:
         alice = connect(server, "alice")

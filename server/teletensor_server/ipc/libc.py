@@ -11,10 +11,11 @@ _SIGNATURES: dict[str, list[Any]] = {
     "fcntl": [c_int, c_int, c_int, c_char_p],
     "madvise": [c_int, c_void_p, c_size_t, c_int],
     "memfd_create": [c_int, c_char_p, c_int],
+    "mmap": [c_ssize_t, c_void_p, c_size_t, c_int, c_int, c_int, c_int64],
+    "munmap": [c_int, c_void_p, c_size_t],
     "prctl": [c_int, c_int, c_ulong],
     "shmat": [c_ssize_t, c_int, c_void_p, c_int],
     "shmctl": [c_int, c_int, c_int, c_void_p],
-    "shmdt": [c_int, c_void_p],
     "shmget": [c_int, c_int, c_size_t, c_int],
 }
 _MFD_CLOEXEC, _MFD_ALLOW_SEALING = 1, 2

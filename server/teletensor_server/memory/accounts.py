@@ -57,7 +57,8 @@ class Spilling(Protocol):
 class Heap:
     """Where a user's storage comes from. This one is the process's own."""
 
-    def allocate(self, engine: Engine, spec: Spec) -> Array:
+    def allocate(self, engine: Engine, spec: Spec, *, is_lazy: bool = False) -> Array:
+        """A lazy buffer takes its pages only as they are written."""
         return engine.allocate(spec)
 
     def new_lock(self, storage: Any) -> StorageLock:

@@ -10,7 +10,7 @@ from teletensor_protocol.errors import StorageError
 from teletensor_protocol.spec import Spec
 from teletensor_server.engines.base import Array, Engine
 from teletensor_server.ipc.lock_file import LockFile
-from teletensor_server.ipc.segments import Arena, Bytes
+from teletensor_server.ipc.segments import Arena, Bytes, populate
 from teletensor_server.memory.accounts import Heap
 from teletensor_server.memory.locks import StorageLock, next_key
 from teletensor_server.memory.values import Storage
@@ -129,9 +129,10 @@ class SharedHeap(Heap):
         self._headers = headers
         self._values = Arena()
 
-    def allocate(self, engine: Engine, spec: Spec) -> Array:
+    def allocate(self, engine: Engine, spec: Spec, *, is_lazy: bool = False) -> Array:
         if engine.on_host and spec.nbytes:
-            return engine.wrap(self._values.allocate(spec.nbytes), spec)
+            block = self._values.allocate(spec.nbytes)
+            return engine.wrap(block if is_lazy else populate(block), spec)
         return engine.allocate(spec)
 
     def new_lock(self, storage: Storage) -> StorageLock:

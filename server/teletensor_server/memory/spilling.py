@@ -7,7 +7,7 @@ from functools import partial
 from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
-from weakref import WeakKeyDictionary, WeakValueDictionary
+from weakref import WeakKeyDictionary, ref
 
 from teletensor_protocol import dtypes
 from teletensor_protocol.errors import OutOfMemory
@@ -45,14 +45,15 @@ class Spiller:
         self._files = SpillFiles(folder)
         self._host = host
         self.ask = ask
-        self._tracked: WeakValueDictionary[int, Storage] = WeakValueDictionary()
+        self._tracked: set[ref[Storage]] = set()
+        """A `WeakSet` runs Python code for each that comes and goes, which mid-sized ops would feel."""
         self._homes: WeakKeyDictionary[Storage, Callable[[Storage], Origin | None]] = WeakKeyDictionary()
         self._accounts: dict[int, tuple[Account, Account]] = {}
         self._lock = threading.Lock()
         self._busy: set[int] = set()
 
     def track(self, storage: Storage) -> None:
-        self._tracked[id(storage)] = storage
+        self._tracked.add(ref(storage, self._tracked.discard))
 
     def note_home(self, storage: Storage, home: Callable[[Storage], Origin | None]) -> None:
         self._homes[storage] = home
@@ -61,7 +62,7 @@ class Spiller:
         return self.ask(account.row, account.column, size)
 
     def _within(self, scope: Scope) -> Iterator[Storage]:
-        for reference in self._tracked.valuerefs():
+        for reference in self._tracked.copy():
             if (storage := reference()) is not None and storage.origin is None:
                 account = storage.reservation.account
                 is_inside = account.column in scope.columns and scope.row in (None, account.row)

@@ -169,7 +169,8 @@ class Store:
     def take_over(self, user: str, leaf: Leaf) -> Value:
         """The same, for the values of a tensor that has been charged for, and that is given up at once."""
         account = self._account(user, leaf.device)
-        storage = Storage(Reservation(account), leaf.spec, account.heap.allocate(account.engine, leaf.spec))
+        buffer = account.heap.allocate(account.engine, leaf.spec, is_lazy=True)
+        storage = Storage(Reservation(account), leaf.spec, buffer)
         storage.reservation.take_over(leaf.spec.nbytes + HANDLE_BYTES)
         storage.share()
         if storage.reservation.size > account.spill_from:

@@ -4,10 +4,11 @@ The system shares the cores among threads. Small ops hold the GIL, so a worker r
 take turns while other users are busy too. Each keeps all its threads, on whose number its rounding may depend.
 """
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import Any, TypeVar
 
+from teletensor_protocol.errors import Timeout
 from teletensor_protocol.spec import Spec
 from teletensor_server.memory.accounts import Account, Ledger
 from teletensor_server.memory.locks import ReadWriteLock
@@ -16,6 +17,7 @@ from teletensor_server.memory.spilling import note_use
 _T = TypeVar("_T")
 
 _LARGE_ELEMENTS = 2**15
+_RECHECK_SECONDS = 1
 
 
 def is_large(*specs: Spec | None) -> bool:
@@ -30,7 +32,16 @@ class Turns:
         self._lock = ReadWriteLock()
 
     def take(self) -> AbstractContextManager[None]:
-        return self._lock.hold(write=True) if self._ledger.is_contended() else nullcontext()
+        return self._wait() if self._ledger.is_contended() else nullcontext()
+
+    @contextmanager
+    def _wait(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            while self._ledger.is_contended():
+                with suppress(Timeout):
+                    stack.enter_context(self._lock.hold(write=True, patience=_RECHECK_SECONDS))
+                    break
+            yield
 
 
 def in_turn(execute: Callable[..., _T], call: object, context: Any, account: Account, operands: list[Any]) -> _T:
