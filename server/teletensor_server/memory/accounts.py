@@ -6,7 +6,7 @@ by itself. The ceilings together never pass a limit, and whoever needs more than
 
 import mmap
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -33,7 +33,7 @@ _CACHE = 0
 """The cache counts as the first user."""
 _ASIDE, _DISK = -2, -1
 """These columns follow the devices', and count against no user: host memory that is cached or spilled to, and disk."""
-_USERS, _WORKERS, _BUSY_WORKERS = range(_COUNTS := 3)
+_USERS, _WORKERS, _BUSY_ROW = range(_COUNTS := 3)
 
 
 class Spare(Protocol):
@@ -276,12 +276,11 @@ class Ledger:
         by_user[:, :_ASIDE] = self.user_limit - used[..., :_ASIDE].sum((1, 2))[:, None]
         return self._limits - used.sum((0, 1)) @ self._shares_pool, by_user
 
-    def count_workers(self, alive: int, busy: int) -> None:
-        self._counts[_WORKERS], self._counts[_BUSY_WORKERS] = alive, busy
+    def note_workers(self, count: int, busy_rows: Sequence[int]) -> None:
+        self._counts[_WORKERS], self._counts[_BUSY_ROW] = count, -1 if len(busy_rows) > 1 else sum(busy_rows)
 
-    def is_contended(self) -> bool:
-        """Whether several users' workers are busy."""
-        return self._counts[_BUSY_WORKERS] > 1
+    def are_others_busy(self, row: int) -> bool:
+        return self._counts[_BUSY_ROW] not in (0, row)
 
     # Charges past a ceiling.
 

@@ -6,11 +6,12 @@ take turns while other users are busy too. Each keeps all its threads, on whose 
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from teletensor_protocol.errors import Timeout
 from teletensor_protocol.spec import Spec
-from teletensor_server.memory.accounts import Account, Ledger
+from teletensor_server.memory.accounts import Account
 from teletensor_server.memory.locks import ReadWriteLock
 from teletensor_server.memory.spilling import note_use
 
@@ -27,17 +28,17 @@ def is_large(*specs: Spec | None) -> bool:
 class Turns:
     """One user's."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, account: Account) -> None:
+        self._are_others_busy = partial(account.ledger.are_others_busy, account.row)
         self._lock = ReadWriteLock()
 
     def take(self) -> AbstractContextManager[None]:
-        return self._wait() if self._ledger.is_contended() else nullcontext()
+        return self._wait() if self._are_others_busy() else nullcontext()
 
     @contextmanager
     def _wait(self) -> Iterator[None]:
         with ExitStack() as stack:
-            while self._ledger.is_contended():
+            while self._are_others_busy():
                 with suppress(Timeout):
                     stack.enter_context(self._lock.hold(write=True, patience=_RECHECK_SECONDS))
                     break

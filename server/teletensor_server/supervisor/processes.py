@@ -106,8 +106,8 @@ class Processes(Workers):
             time.sleep(_TICK_SECONDS)
             with self._changed:
                 workers = self._processes.values()
-                busy = sum(any(claim.is_busy() for claim in worker.claims) for worker in workers)
-                self._front.ledger.count_workers(len(workers), busy)
+                busy = [worker.row for worker in workers if any(claim.is_busy() for claim in worker.claims)]
+                self._front.ledger.note_workers(len(workers), busy)
                 for worker in workers:
                     self._look_after(worker, time.monotonic())
 

@@ -43,7 +43,7 @@ class Worker:
         self._config = config
         self._accounts = ledger.accounts(user)
         self._resources = resources
-        self._turns = Turns(ledger)
+        self._turns = Turns(next(iter(self._accounts.values())))
         self._sessions: WeakValueDictionary[str, WorkerSession] = WeakValueDictionary()
         self._calls: WeakValueDictionary[int, OpContext] = WeakValueDictionary()
 
