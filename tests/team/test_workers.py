@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 import teletensor as tt
 from teletensor import _cli
 from teletensor_protocol.v1 import admin_pb2 as pb
-from teletensor_protocol.v1 import service_pb2
+from teletensor_protocol.v1 import service_pb2, session_pb2
 from teletensor_protocol.v1.admin_pb2_grpc import AdminServiceStub
 from tests.support.servers import Server, eventually, in_thread, start_python
 from tests.support.users import TOKENS, bearer, execute, get, metrics, put, refused, usage, write_tokens
@@ -108,7 +108,7 @@ def test_a_crash_ends_that_users_sessions_with_its_cause_and_nothing_else(server
         for read in (result.result, held.sum().item):
             with pytest.raises(tt.SessionLost, match=f"its worker has ended, since it .*{cause}"):
                 read()
-        with connect(server, "alice") as again:
+        with connect(server, "alice") as again, connect(server, "alice"), connect(server, "alice"):
             assert int(tt.ones(80 * MiB, tt.uint8)[-1]) == 1
             named = again.lookup("w")
             named *= 2
@@ -232,6 +232,19 @@ def test_shared_weights_exist_once_and_others_map_them_read_only(server):
         assert server.resident_bytes() < before + 16 * MiB
         areas = worker(server, "bob").memory_maps(grouped=False)
         assert [area.perms for area in areas if area.path.startswith("/SYSV") and area.rss >= 32 * MiB] == ["r--s"]
+
+
+def test_a_download_in_one_worker_keeps_its_values_while_another_writes(server):
+    values = np.arange(float(MiB))
+    with connect(server, "alice") as alice, connect(server, "bob") as bob:
+        written = alice.publish("w", values, shared=True)
+        link, seen = bob._link, bob.lookup("w", owner="alice")
+        link.ask(session_pb2.Command(id=2**60, begin_download=seen._handle.id))
+        written[::2] = -1
+        alice.sync()
+        request = service_pb2.DownloadRequest(transfer={"session": link.session, "id": 2**60})
+        chunks = [message.chunk for message in server.stub.Download(request, metadata=bearer("bob"))]
+        assert b"".join(chunks) == values.tobytes() and seen[:3].tolist() == [-1, 1, -1]
 
 
 def test_names_take_no_descriptors(server):

@@ -152,10 +152,10 @@ class Sessions:
     def _slot(self, user: str) -> Iterator[None]:
         most, users_most = self._config.max_sessions, self._config.user_max_sessions
         with self._lock:
-            full = None
-            if len(self._open) + self._opening.total() >= most:
+            full, users = None, [x.user for x in self._open.values() if not (x.ended or x.work.why_lost)]
+            if len(users) + self._opening.total() >= most:
                 full = f"all {most} sessions are taken (see --max-sessions)"
-            elif users_most and sum(x.user == user for x in self._open.values()) + self._opening[user] >= users_most:
+            elif users_most and users.count(user) + self._opening[user] >= users_most:
                 full = f"all {users_most} sessions that one user may have are taken (see --user-max-sessions)"
             if full:
                 self._full.add("refused the user %r a session: %s", user, full)

@@ -77,6 +77,7 @@ class Inbound(_OfValue):
             if end > self.spec.nbytes:
                 raise InvalidArgument(f"{self.spec} takes {self.spec.nbytes:,} bytes, but more came")
             if chunk:
+                storage.note_use()
                 engine = storage.engine
                 values = codec.from_bytes(chunk, dtypes.BOOL if self.spec.kind == "b" else dtypes.UINT8)
                 target = engine.raw_bytes(storage.buffer)[offset:end]
