@@ -271,5 +271,5 @@ def test_resident_memory_stays_within_the_margin(tmp_path, device):
             assert [float(x.mean()) for x in tensors] == list(range(2, 50))
             peak = server.peak_resident_bytes()
     print(f"\n{device}: {start >> 20} MiB at the start, {peak >> 20} at the peak")
-    # The stand-in's GPU is in the host's memory too.
-    assert peak - start < limit * (2 if kind is GpuServer else 1) + 128 * MiB
+    # The stand-in's GPU, with what its cache may hold beyond the limit, is in the host's memory too.
+    assert peak - start < limit + 128 * MiB + (limit + 256 * MiB) * (kind is GpuServer)

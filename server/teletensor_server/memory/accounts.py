@@ -24,6 +24,8 @@ HANDLE_BYTES = 768
 """What the server's own objects for one handle take, so that a million views count for something."""
 _LARGE_BYTES = 4 * 2**20
 _SPILL_FROM_BYTES = 32 * 2**10
+_FRONTS_DIVISOR = 16
+"""Beside workers, the front keeps a sixteenth of the free memory for gRPC's buffers."""
 _MAX_USERS = 2**16
 _NO_LIMIT = 2**60
 
@@ -251,7 +253,9 @@ class Ledger:
 
     def fair_share(self, pool: Pool) -> int:
         """What this process may keep allocated, such that all together stay within the limit."""
-        return self.held(pool) + max(self.free(pool), 0) // max(self._counts[_WORKERS], 1)
+        workers = self._counts[_WORKERS]
+        sharers = _FRONTS_DIVISOR if workers and self._process == _FRONT else max(workers, 1)
+        return self.held(pool) + max(self.free(pool), 0) // sharers
 
     def room(self, account: Account) -> int:
         return min(self.rooms(account.row, account.column))
