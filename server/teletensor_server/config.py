@@ -6,6 +6,7 @@ from pathlib import Path
 
 from teletensor_protocol.errors import InvalidArgument, quote
 
+_DEFAULT_SHARE = 0.8
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 
@@ -39,6 +40,10 @@ class Config:
     worker_idle: float = 30
     spill_dir: Path | None = None
     spill_limit: int | None = None
+
+    def limit_of(self, memory: int) -> int:
+        """For the host, or a GPU, that has so much."""
+        return self.memory_limit or int(memory * _DEFAULT_SHARE)
 
 
 def parse_size(text: str) -> int:

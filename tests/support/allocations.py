@@ -60,7 +60,7 @@ def _profiling(peaks):
 
 def measure(engine, op, operands, attrs, upload, out=None):
     """None if the op refuses these operands. `upload` makes a value of an account and an array."""
-    context = OpContext("test", Ledger({engine: Pool(engine.name, ROOM)}, None).accounts("test"), CONFIG)
+    context = OpContext("test", Ledger({engine: Pool(engine.name, ROOM)}, CONFIG).accounts("test"), CONFIG)
     context.accounts[engine].cells = cells = _WatchedCells([0, ROOM])
     inputs = op.pad([upload(context.accounts[engine], x) if isinstance(x, np.ndarray) else x for x in operands])
     specs = [x.spec if isinstance(x, values.Value) else spec_of(x) for x in inputs]

@@ -16,6 +16,7 @@ import numpy as np
 from teletensor_protocol.errors import LimitExceeded, OutOfMemory
 from teletensor_protocol.limits import format_size
 from teletensor_protocol.spec import Spec
+from teletensor_server.config import Config
 from teletensor_server.engines import host
 from teletensor_server.engines.base import Array, Engine
 from teletensor_server.memory.locks import ReadWriteLock, StorageLock
@@ -149,23 +150,22 @@ class Ledger:
     def __init__(
         self,
         pools: Mapping[Engine, Pool],
-        user_limit: int | None,
+        config: Config,
         memory: memoryview | None = None,
         exclusion: Callable[[], AbstractContextManager[object]] = nullcontext,
         new_heap: Callable[[], Heap] = Heap,
-        spill_limit: int | None = None,
     ) -> None:
         """Several processes give it the same `memory`, and an `exclusion` that holds among them."""
         self.devices = pools
-        self.user_limit = min(user_limit or _NO_LIMIT, _NO_LIMIT)
+        self.user_limit = min(config.user_memory_limit or _NO_LIMIT, _NO_LIMIT)
         on_host = [pool for engine, pool in pools.items() if engine.on_host]
-        self.host = on_host[0] if on_host else Pool("the host", host.total_memory())
+        self.host = on_host[0] if on_host else Pool("the host", config.limit_of(host.total_memory()))
         self.users: dict[str, dict[Engine, Account]] = {}
         self.relieve: Callable[[int], bool] = lambda _: False
         """Is asked to free so many bytes of the cache, and whatever else waits to be freed. Returns whether it has."""
         self.spilling: Spilling | None = None
         """Is set before any account is opened."""
-        self.disk = Pool("the spill folder", spill_limit or _NO_LIMIT)
+        self.disk = Pool("the spill folder", config.spill_limit or _NO_LIMIT)
         self._exclusion = exclusion
         self._process = _FRONT
         self._new_heap = new_heap

@@ -10,8 +10,6 @@ from teletensor_server.memory.accounts import Pool
 
 log = logging.getLogger("teletensor")
 
-_DEFAULT_SHARE = 0.8
-
 
 def device_pools(config: Config, engines: Sequence[Engine]) -> dict[Engine, Pool]:
     """It warns of a limit that memory would run out before, since that one protects nobody."""
@@ -19,7 +17,7 @@ def device_pools(config: Config, engines: Sequence[Engine]) -> dict[Engine, Pool
     for sharers in filter(None, [on_host, *([engine] for engine in engines if not engine.on_host)]):
         names, there = " and ".join(engine.name for engine in sharers), sharers[0].total_memory
         label = f"the device {names}" if len(sharers) == 1 else f"the pool of {names}"
-        pool = Pool(label, config.memory_limit or int(there * _DEFAULT_SHARE))
+        pool = Pool(label, config.limit_of(there))
         if pool.limit > there:
             log.warning(
                 "--memory-limit lets %s take %s, but there is only %s; lower it, or the server may be killed",

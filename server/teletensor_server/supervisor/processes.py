@@ -48,9 +48,7 @@ class Processes(Workers):
             raise Unavailable(f"{error}; allow System V shared memory, or pass --single-process") from None
         exclusion = partial(self._locks.hold, process.LEDGER_LOCK)
         new_heap = partial(shared.SharedHeap, self._sharing, arena)
-        ledger = Ledger(
-            pools, self._config.user_memory_limit, memory.data, exclusion, new_heap, self._config.spill_limit
-        )
+        ledger = Ledger(pools, self._config, memory.data, exclusion, new_heap)
         self._front = Front(self._fork_server, ledger, segments.place_of(memory), arena, self._tell, self._forget)
         return ledger
 

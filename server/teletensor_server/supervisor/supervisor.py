@@ -68,11 +68,7 @@ class Supervisor:
         folder = None if config.data_dir is None else DataFolder(config.data_dir)
         self._files = Offered(config.files, config.data_dir)
         pools = device_pools(config, [open_engine() for open_engine in self._engines])
-        ledger = (
-            self._processes.open_ledger(pools)
-            if self._processes
-            else Ledger(pools, config.user_memory_limit, spill_limit=config.spill_limit)
-        )
+        ledger = self._processes.open_ledger(pools) if self._processes else Ledger(pools, config)
         if config.spill_dir and self._host:
             spill_files.check_folder(config.spill_dir)
             ledger.spilling = Spills(ledger, self._workers, config.spill_dir, self._host).spiller

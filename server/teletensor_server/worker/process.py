@@ -77,13 +77,7 @@ class _Door:
         for engine, pool in pools.items():
             engine.bound(pool.limit)
         exclusion = partial(locks.hold, LEDGER_LOCK)
-        self._ledger = ledger = Ledger(
-            pools,
-            config.user_memory_limit,
-            segments.attach(assignment.ledger).data,
-            exclusion,
-            spill_limit=config.spill_limit,
-        )
+        self._ledger = ledger = Ledger(pools, config, segments.attach(assignment.ledger).data, exclusion)
         if config.spill_dir and host:
             ledger.spilling = spiller = Spiller(ledger, config.spill_dir, host, desk.make_room)
             self.offers, self.spill = spiller.offers, spiller.spill
