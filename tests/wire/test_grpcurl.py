@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import subprocess
 
 import numpy as np
@@ -115,3 +116,8 @@ def test_special_floats_are_exact(call, device, number):
     stored = call("GetTensor", {"name": "f"})["tensor"]["double_data"][0]
     result = call("Execute", {"op": "multiply", "inputs": [{"name": "f"}, {"scalar": {"float_value": number}}]})
     assert repr(stored) == repr(result["outputs"][0]["tensor"]["double_data"][1]) == repr(number)
+
+
+def test_the_readmes_call(shell):
+    (command,) = re.findall(r"^grpcurl .*\n.*", blocks(ROOT / "README.md", "sh"), re.MULTILINE)
+    assert json.loads(shell(command).stdout)["outputs"][0]["tensor"]["float_data"] == [1, 3, 6]
