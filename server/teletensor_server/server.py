@@ -4,6 +4,7 @@ import logging
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import grpc
 import numpy as np
@@ -14,12 +15,14 @@ from prometheus_client import CollectorRegistry
 from teletensor_protocol.errors import Unavailable
 from teletensor_protocol.limits import MAX_MESSAGE_BYTES, format_size
 from teletensor_protocol.neighbours import neighbourhood
-from teletensor_protocol.v1 import admin_pb2, service_pb2, session_pb2, window_pb2
+from teletensor_protocol.v1 import admin_pb2, peer_pb2, service_pb2, session_pb2, window_pb2
 from teletensor_server.config import Config
 from teletensor_server.front import metrics
 from teletensor_server.front.addresses import Address
 from teletensor_server.front.admin_service import AdminService
 from teletensor_server.front.authentication import Access
+from teletensor_server.front.peer_service import PeerService
+from teletensor_server.front.peers import Peers
 from teletensor_server.front.rpc import Binder
 from teletensor_server.front.session_service import SessionService
 from teletensor_server.front.sessions import Sessions
@@ -68,6 +71,7 @@ class Server:
         threads = ThreadPoolExecutor(16 * config.max_sessions + 256, "rpc", _quiet_arithmetic)
         self._grpc = grpc.server(threads, options=_OPTIONS)
         self._health = health.HealthServicer()
+        self._peers = Peers(config)
         registry = CollectorRegistry()
         self._add_services(config, Binder(self._grpc, self._access, metrics.CallMetrics(registry)))
         self.address = self._listen(listen)
@@ -85,10 +89,12 @@ class Server:
     def _add_services(self, config: Config, binder: Binder) -> None:
         tensors = TensorService(config.admins, self.supervisor, self.sessions)
         neighbours = neighbourhood() if config.shared_memory else ""
+        moves = PeerService(self.sessions, self._peers)
         names = [
             binder.add(service_pb2, tensors, unparsed=tensors.UNPARSED, on_failure=self.supervisor.note_failure),
             binder.add(session_pb2, SessionService(self.supervisor, self.sessions, neighbours), unparsed=["Feed"]),
             binder.add(window_pb2, WindowService(self.sessions, neighbours)),
+            binder.add(peer_pb2, moves, identify={"Redeem": moves.bearer}),
             binder.add(admin_pb2, AdminService(config.admins, self.supervisor, self.sessions)),
         ]
         mirror = reflection.ReflectionServicer([*names, reflection.SERVICE_NAME, health.SERVICE_NAME])
@@ -104,7 +110,9 @@ class Server:
             port = self._grpc.add_secure_port(text, tls.credentials) if tls else self._grpc.add_insecure_port(text)
         except RuntimeError:
             raise Unavailable(f"cannot listen on {text}: it is in use, or not this machine's") from None
-        return text if address.port is None else f"{address.host}:{port}"
+        if address.port is not None:
+            self._peers.listening = address = replace(address, port=port)
+        return str(address)
 
     def _warn_of_absentees(self) -> None:
         self._access.warn_of_absentees(self._admins, [usage.user for usage in self.supervisor.usage() if usage.names])

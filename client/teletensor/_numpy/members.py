@@ -82,6 +82,7 @@ class Flags(NamedTuple):
     c_contiguous: bool
     f_contiguous: bool
     writeable: bool
+    owndata: bool
 
     def __getitem__(self, name: Any) -> Any:
         for field, value in zip(self._fields, self, strict=True):
@@ -91,10 +92,11 @@ class Flags(NamedTuple):
 
 
 def flags(self: Tensor) -> Flags:
-    """Whether it is row-major, column-major and writeable."""
+    """Whether it is row-major, column-major, writeable, and no view of another tensor."""
     spec = self._handle.kind.spec
     backwards = spec.view(spec.shape[::-1], spec.strides[::-1])
-    return Flags(spec.is_row_major or not spec.size, backwards.is_row_major or not spec.size, not spec.readonly)
+    owns = self._handle.storage.first_id == self._handle.id
+    return Flags(spec.is_row_major or not spec.size, backwards.is_row_major or not spec.size, not spec.readonly, owns)
 
 
 class Flat:

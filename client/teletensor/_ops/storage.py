@@ -5,10 +5,10 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 import teletensor._ops as xp
-from teletensor._core import tracing
+from teletensor._core import moves, tracing
 from teletensor._core.dispatch import apply
 from teletensor._core.handle import Device, Handle
-from teletensor._core.host_data import from_host, host_array
+from teletensor._core.host_data import host_array
 from teletensor._core.tensor import DeviceLike, Operand, Tensor
 from teletensor._ops.gradients import gradient
 from teletensor._wire import sites
@@ -51,7 +51,7 @@ def _identity_gradient(g: Tensor, out: Tensor, *operands: Tensor, **_: Any) -> T
 
 
 def move(x: Tensor, device: Device) -> Tensor:
-    """A copy on another device. Between sessions the values pass through the client."""
+    """A copy on another device. Between sessions the values pass through the client only if they must."""
     tracing.refuse_while_recording("moving a tensor between devices", "move it before the call")
     x._handle.kind.check_usable()
     if x.dtype not in device._dtypes:
@@ -62,7 +62,7 @@ def move(x: Tensor, device: Device) -> Tensor:
         device._link.send(Command(id=handle.id, site=sites.current(), move=action))
         moved = Tensor._of(handle)
     else:
-        moved = from_host(x._download(), None, device)
+        moved = moves.move(x, device)
     tracing.follow("to_device", lambda gs, _, xs: [move(gs[0], xs[0].device)], [x], [moved])
     return moved
 

@@ -42,6 +42,8 @@ class Endpoint:
     """The seconds without a sign of life after which a connection counts as dead."""
     token: str = field(default="", repr=False)
     tls: grpc.ChannelCredentials | None = field(default=None, repr=False)
+    authorities: bytes = field(default=b"", repr=False)
+    """The PEM certificates that `tls` trusts, unless they are the public ones."""
 
     @staticmethod
     def at(
@@ -68,7 +70,8 @@ class Endpoint:
             raise errors.InvalidArgument(f"this system has no Unix sockets; give HOST:PORT for {errors.quote(address)}")
         ca, cert, key = _file(ca, "TELETENSOR_CA"), _file(cert, "TELETENSOR_CERT"), _file(key, "TELETENSOR_KEY")
         secure = tls or _switch("TELETENSOR_TLS") or any(file is not None for file in (ca, cert, key))
-        endpoint = Endpoint(address, silence, _token(token), _tls(ca, cert, key) if secure else None)
+        token, authorities = _token(token), b"" if ca is None else credentials.read_authorities(ca)
+        endpoint = Endpoint(address, silence, token, _tls(authorities, cert, key) if secure else None, authorities)
         if endpoint.token and not (secure or endpoint.is_local):
             warnings.warn(f"the token is sent to {address} unencrypted; use TLS or a tunnel", stacklevel=3)
         return endpoint
@@ -103,6 +106,13 @@ class Endpoint:
     def _host_and_port(self) -> tuple[str, int]:
         host, _, port = self.address.rpartition(":")
         return host.strip("[]"), int(port)
+
+    @property
+    def tls_name(self) -> str:
+        """The name that the server's certificate must have. Empty without TLS."""
+        if self.tls is None:
+            return ""
+        return "localhost" if self.address.startswith("unix:") else self._host_and_port[0]
 
     @property
     def is_local(self) -> bool:
@@ -175,13 +185,12 @@ def _token(token: str | None) -> str:
     return token
 
 
-def _tls(ca: File | None, cert: File | None, key: File | None) -> grpc.ChannelCredentials:
-    authorities = None if ca is None else credentials.read_authorities(ca)
+def _tls(authorities: bytes, cert: File | None, key: File | None) -> grpc.ChannelCredentials:
     if cert is None and key is None:
-        return grpc.ssl_channel_credentials(authorities)
+        return grpc.ssl_channel_credentials(authorities or None)
     if cert is None or key is None:
         raise errors.InvalidArgument("a client certificate needs both cert and key")
-    return grpc.ssl_channel_credentials(authorities, *credentials.read_identity(cert, key))
+    return grpc.ssl_channel_credentials(authorities or None, *credentials.read_identity(cert, key))
 
 
 class Detached(Generic[_T]):

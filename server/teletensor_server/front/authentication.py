@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from typing import TypeAlias
 
 import grpc
 
@@ -19,6 +20,9 @@ from teletensor_server.front.tokens import Tokens
 log = logging.getLogger("teletensor")
 
 ANONYMOUS = "anonymous"
+
+Identify: TypeAlias = Callable[[grpc.ServicerContext], str]
+"""Gives the user of a call from its metadata, or raises."""
 
 _WATCH_SECONDS = 0.5
 
@@ -49,11 +53,11 @@ class Access:
         return f"{users}, {'no TLS' if self.tls is None else 'mutual TLS' if self._by_certificate else 'TLS'}"
 
     @contextmanager
-    def admit(self, rpc: grpc.ServicerContext) -> Iterator[str]:
-        """The caller's user, for as long as the call runs."""
-        token = _bearer(rpc) if self._tokens else ""
+    def admit(self, rpc: grpc.ServicerContext, identify: Identify | None = None) -> Iterator[str]:
+        """The caller's user, for as long as the call runs. `identify` stands in for tokens and certificates."""
+        token = _bearer(rpc) if self._tokens and identify is None else ""
         try:
-            user = self._identify(rpc, token)
+            user = self._identify(rpc, token) if identify is None else identify(rpc)
         except Unauthenticated as error:
             self._strangers.add("refused a call from %r: %s", rpc.peer(), str(error))
             raise
@@ -116,7 +120,7 @@ class Access:
             with self._changed:
                 inside = list(self._inside.items())
             for rpc, (user, token) in inside:
-                if tokens.user(token) != user:
+                if token and tokens.user(token) != user:
                     rpc.cancel()
             before, users = users, tokens.users
             for user in before - users:

@@ -1,7 +1,8 @@
 """Binds a service's methods to gRPC. Callers are identified, and errors translated, here and nowhere else."""
 
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import grpc
@@ -11,7 +12,7 @@ from google.protobuf.message import Message
 
 from teletensor_protocol.errors import REASON_KEY, Cancelled, Error, InvalidArgument, shorten, status_of
 from teletensor_server.errors import parse, typed
-from teletensor_server.front.authentication import Access
+from teletensor_server.front.authentication import Access, Identify
 from teletensor_server.front.metrics import CallMetrics
 
 OnFailure: TypeAlias = Callable[[str, Error], None]
@@ -43,22 +44,38 @@ class Binder:
         self._metrics = metrics
 
     def add(
-        self, stubs: Any, service: object, unparsed: Collection[str] = (), on_failure: OnFailure = lambda *_: None
+        self,
+        stubs: Any,
+        service: object,
+        unparsed: Collection[str] = (),
+        on_failure: OnFailure = lambda *_: None,
+        identify: Mapping[str, Identify] = {},
     ) -> str:
-        """Serve the one service of a `_pb2` module, and give its name. `unparsed` methods get requests as bytes."""
+        """Serve the one service of a `_pb2` module, and give its name.
+
+        `unparsed` methods get requests as bytes. Those in `identify` know their callers in a way of their own.
+        """
         (descriptor,) = stubs.DESCRIPTOR.services_by_name.values()
         handlers = {
-            method.name: self._handler(method, getattr(service, method.name), method.name in unparsed, on_failure)
+            method.name: self._handler(
+                method, getattr(service, method.name), method.name in unparsed, on_failure, identify.get(method.name)
+            )
             for method in descriptor.methods
         }
         self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(descriptor.full_name, handlers)])
         return str(descriptor.full_name)
 
     def _handler(
-        self, method: MethodDescriptor, function: Callable[[Any, Caller], Any], unparsed: bool, on_failure: OnFailure
+        self,
+        method: MethodDescriptor,
+        function: Callable[[Any, Caller], Any],
+        unparsed: bool,
+        on_failure: OnFailure,
+        identify: Identify | None,
     ) -> Any:
         kind = message_factory.GetMessageClass(method.input_type)
-        admit, record = self._access.admit, self._metrics.recorder(method.name, timed=not method.server_streaming)
+        admit = partial(self._access.admit, identify=identify)
+        record = self._metrics.recorder(method.name, timed=not method.server_streaming)
 
         def call(messages: Iterator[bytes], caller: Caller) -> Any:
             requests = messages if unparsed else (parse(kind, data) for data in messages)

@@ -1,27 +1,10 @@
 """Which hosts this server may dial."""
 
-import ipaddress
 import socket
 from collections.abc import Collection, Sequence
 
 from teletensor_protocol.errors import InvalidArgument, PermissionDenied, quote
-
-
-def addresses(host: str) -> list[str]:
-    """IPv4 first, so that all members choose alike."""
-    try:
-        found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
-    except (OSError, UnicodeError):
-        return []
-    return [str(entry[4][0]) for entry in sorted(found, key=lambda entry: entry[0])]
-
-
-def _is_literal(host: str) -> bool:
-    try:
-        ipaddress.ip_address(host)
-    except ValueError:
-        return host == "localhost"
-    return True
+from teletensor_server.hosts import addresses, is_literal
 
 
 def resolve(hosts: Sequence[str], rank: int, peers: Collection[str]) -> list[str]:
@@ -32,7 +15,7 @@ def resolve(hosts: Sequence[str], rank: int, peers: Collection[str]) -> list[str
     allowed = {address for peer in peers for address in addresses(peer)}
     chosen = []
     for position, host in enumerate(hosts):
-        known = host.lower() in names or _is_literal(host) or host == socket.gethostname()
+        known = host.lower() in names or is_literal(host) or host == socket.gethostname()
         found = addresses(host)[:1] if known else []
         # Its own address is only listened on, never dialled.
         if host.lower() not in names and not (found and (position == rank or found[0] in allowed)):

@@ -1,0 +1,59 @@
+"""Tensors from one session to another: between the servers where they allow it, else through the client."""
+
+import math
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from weakref import WeakKeyDictionary
+
+from teletensor._core import host_data
+from teletensor._core.handle import Device
+from teletensor._core.tensor import Tensor
+from teletensor._wire import sites
+from teletensor._wire.link import Link
+from teletensor._wire.peers import NoRoute, Offer, Pull
+from teletensor_protocol.spec import Spec
+from teletensor_protocol.stream import INLINE_BYTES
+from teletensor_protocol.v1.peer_pb2 import Origin
+
+_RETRY_SECONDS = 60
+
+_closed_until: WeakKeyDictionary[Link, dict[str, float]] = WeakKeyDictionary()
+"""For each destination, by any name for a source: until when a direct move is not worth another try."""
+
+
+def move(x: Tensor, device: Device) -> Tensor:
+    """A small tensor is quicker through the client, in one round trip."""
+    source = x.device._link
+    if x.nbytes > INLINE_BYTES and may_pull(device, source.session):
+        try:
+            with Offer(source, [x._handle.id]) as offer:
+                return pull(device, [Spec.new(x.shape, x.dtype)], offer.origin)[0]
+        except NoRoute as error:
+            note_failure(device, source.session, error)
+            if not error.is_meant:
+                between = f"from {source.endpoint.address} to {device.session.address}"
+                message = f"tensors pass through this process, since they cannot move directly {between}: {error}"
+                warnings.warn(message, stacklevel=sites.stacklevel())
+    return host_data.from_host(x._download(), None, device)
+
+
+def pull(device: Device, specs: Sequence[Spec], origin: Callable[[], Origin]) -> list[Tensor]:
+    """The tensors of an offer. `origin` is asked once there is room for them, since a ticket soon expires."""
+    handles = [host_data.new_handle(spec, device) for spec in specs]
+    try:
+        transfer = Pull(device._link, device.name, {x.id: x.kind.spec for x in handles})
+        transfer.wait_for_room()
+        transfer.run(origin())
+        return list(map(Tensor._of, handles))
+    finally:
+        handles.clear()  # A traceback must not keep the memory.
+
+
+def may_pull(device: Device, source: str) -> bool:
+    return _closed_until.get(device._link, {}).get(source, 0) <= time.monotonic()
+
+
+def note_failure(device: Device, source: str, error: NoRoute) -> None:
+    until = math.inf if error.is_meant else time.monotonic() + _RETRY_SECONDS
+    _closed_until.setdefault(device._link, {})[source] = until
