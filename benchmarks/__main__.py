@@ -6,7 +6,18 @@ from pathlib import Path
 
 from benchmarks import report
 
-PARTS = ("remote", "distant", "neighbours", "spilling", "compute", "numpy_programs", "pytorch", "collective", "scaling")
+PARTS = (
+    "remote",
+    "distant",
+    "neighbours",
+    "spilling",
+    "compute",
+    "numpy_programs",
+    "pytorch",
+    "collective",
+    "scaling",
+    "dask_arrays",
+)
 
 
 def main():

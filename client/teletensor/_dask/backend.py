@@ -35,8 +35,8 @@ def _drawing(name: str) -> Callable[..., Any]:
         size = options.get("size")
         if isinstance(size, tuple) and not any(size):
             # This is how Dask learns the dtype, in the client, which may have no session.
-            host = np.random.default_rng() if hasattr(np.random.Generator, name) else np.random.RandomState()
-            return getattr(host, name)(*args, **options)
+            kind = np.random.Generator if hasattr(np.random.Generator, name) else np.random.RandomState
+            return getattr(kind(np.random.PCG64(self._sequence)), name)(*args, **options)
         check_worker()
         return ours(self, *args, **options)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import dask
 from distributed import Client, LocalCluster, Worker, WorkerPlugin
 from distributed.protocol.pickle import dumps
 from distributed.spill import SpillBuffer
@@ -20,6 +21,14 @@ from teletensor_protocol.errors import InvalidArgument, InvalidType, quote
 
 _LEASE_SECONDS = 60
 _CHECK_MILLISECONDS = 500
+_SETTINGS = {
+    # A copy of a chunk takes a server's memory. So none is made just to even out the work, and spare ones go soon.
+    "distributed.scheduler.work-stealing": False,
+    "distributed.scheduler.active-memory-manager.interval": "100ms",
+    "distributed.scheduler.active-memory-manager.measure": "managed",
+    # The workers mostly wait, so their stacks are not worth sampling.
+    "distributed.worker.profile.enabled": False,
+}
 
 
 class Plugin(WorkerPlugin):
@@ -93,6 +102,7 @@ def cluster(
     for address in servers:  # Or its worker would quietly take another.
         session.connect(address, **plugin._options).close()
     with (
+        dask.config.set(_SETTINGS),
         LocalCluster(
             n_workers=len(servers),
             threads_per_worker=threads_per_worker,

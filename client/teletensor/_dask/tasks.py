@@ -8,7 +8,10 @@ from teletensor._dask.parcels import Lost, Parked
 from teletensor._dask.seat import Seat
 from teletensor._wire import sites
 from teletensor._wire.link import next_id
-from teletensor_protocol.errors import Error
+from teletensor_protocol.errors import Error, OutOfMemory
+
+# Dask pickles errors with tblib, which cannot rebuild this one by itself, and would send a bare Exception.
+OutOfMemory.__reduce__ = lambda self: (type(self), self.args)  # type: ignore[method-assign]
 
 
 def is_final(key: object) -> bool:
