@@ -55,7 +55,7 @@ def run(device, repeats):
         folders = [stack.enter_context(tempfile.TemporaryDirectory()) for _ in range(2)]
         servers = [stack.enter_context(Server(*flags, f"--spill-dir={folder}")).address for folder in folders]
         ours = stack.enter_context(teletensor.dask.cluster(servers))
-        options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": 0}
+        options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": 0}
         workers = stack.enter_context(LocalCluster(n_workers=2, threads_per_worker=1, **options))
         plain = stack.enter_context(Client(workers))
         arrays = {OURS: (ours, ours.persist(teletensor.dask.to_remote(data))), PLAIN: (plain, plain.persist(data))}

@@ -11,14 +11,15 @@ import torch
 import typer
 
 import teletensor as tt
+import teletensor.dask
 from scripts.op_reference import call_text, interface, is_function
 from teletensor import _cli
 from teletensor_protocol.op import TABLE
-from teletensor_protocol.v1 import admin_pb2, service_pb2, session_pb2, tensor_pb2, window_pb2
+from teletensor_protocol.v1 import admin_pb2, peer_pb2, service_pb2, session_pb2, tensor_pb2, window_pb2
 from teletensor_server.cli import serve
 
 SNAPSHOT = Path(__file__).parent.parent / "tests" / "public_surface.txt"
-_STUBS = (admin_pb2, service_pb2, session_pb2, tensor_pb2, window_pb2)
+_STUBS = (admin_pb2, peer_pb2, service_pb2, session_pb2, tensor_pb2, window_pb2)
 
 
 def _python(title: str, thing: Any) -> Iterator[str]:

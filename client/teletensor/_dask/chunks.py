@@ -3,13 +3,14 @@
 An array's `_meta` stays NumPy's, so that building a graph needs no session, in the client or in the scheduler.
 """
 
+import functools
 import secrets
 from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
-from dask.array import dispatch
+from dask.array import core, dispatch
 from dask.sizeof import sizeof
 from dask.tokenize import normalize_token
 from distributed import get_worker
@@ -68,14 +69,20 @@ def _numel(x: Tensor, **options: Any) -> Any:
     return upload(counts, x.device) if isinstance(counts, np.ndarray) else counts
 
 
-def _concatenate(arrays: Any, axis: int = 0) -> Tensor:
-    return _numpy.concatenate(arrays, axis)
+_store = core.load_store_chunk
 
 
+@functools.wraps(_store)
+def _store_values(x: Any, out: Any, *args: Any, **options: Any) -> Any:
+    """Dask hands a chunk to a store as it is, and has no lookup for that. Zarr and the like need NumPy's arrays."""
+    return _store(x.numpy() if isinstance(x, Tensor) and not isinstance(out, Tensor) else x, out, *args, **options)
+
+
+core.load_store_chunk = _store_values
 da.register_chunk_type(Tensor)
 sizeof.register(Tensor, lambda x: x.nbytes)
 normalize_token.register(Tensor, _token)
-dispatch.concatenate_lookup.register(Tensor, _concatenate)
+dispatch.concatenate_lookup.register(Tensor, _numpy.concatenate)
 dispatch.tensordot_lookup.register(Tensor, _numpy.tensordot)
 dispatch.einsum_lookup.register(Tensor, _numpy.einsum)
 dispatch.take_lookup.register(Tensor, _numpy.take)

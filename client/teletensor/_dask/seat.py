@@ -66,6 +66,9 @@ class Seat:
                 self.close()
                 self._session = self._connect()
                 self._session._link._failures = _FailedWrites(self._running)
+                # In a client's own process, it must not take the place of the user's current session.
+                session._open.insert(0, self._session)
+                del session._open[session._open.index(self._session, 1)]
             return self._session
 
     def _connect(self) -> Session:
