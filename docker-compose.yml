@@ -43,10 +43,11 @@ services:
 
   # docker compose --profile cluster up node1 node2
   # They know each other as node1 and node2, which is what a Group takes as their addresses.
+  # python examples/dask_svd.py localhost:50061 localhost:50062 spreads one array over them.
   node1:
     <<: *with-torch
     profiles: [cluster]
-    command: [--allow-anonymous, --data-dir=/data, "--peers=node1,node2"]
+    command: [--allow-anonymous, --data-dir=/data, --spill-dir=/tmp/spill, "--peers=node1,node2"]
     hostname: node1
     ports: ["127.0.0.1:50061:50051"]
     volumes: ["node1-data:/data"]
@@ -54,7 +55,7 @@ services:
   node2:
     <<: *with-torch
     profiles: [cluster]
-    command: [--allow-anonymous, --data-dir=/data, "--peers=node1,node2"]
+    command: [--allow-anonymous, --data-dir=/data, --spill-dir=/tmp/spill, "--peers=node1,node2"]
     hostname: node2
     ports: ["127.0.0.1:50062:50051"]
     volumes: ["node2-data:/data"]

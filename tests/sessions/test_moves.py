@@ -3,6 +3,7 @@
 import socket
 import warnings
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +16,8 @@ from teletensor_protocol.v1 import peer_pb2 as pb
 from teletensor_protocol.v1.peer_pb2_grpc import PeerServiceStub
 from teletensor_protocol.v1.service_pb2 import GetServerInfoRequest
 from teletensor_server.front import tickets
+from teletensor_server.front.addresses import Address
+from teletensor_server.front.peers import Peers
 from tests.support.certificates import issue
 from tests.support.public import DTYPES, assert_identical, extremes
 from tests.support.relay import DOWN, Relay
@@ -169,6 +172,12 @@ def test_a_ticket_expires(monkeypatch):
     assert book.find(secret).transfer == 1 and book.issue(session, 1).secret == secret
     monkeypatch.setattr(tickets, "LIFE_SECONDS", -1)
     assert book.find(book.issue(session, 2).secret) is None
+
+
+def test_a_server_on_every_interface_knows_which_peer_it_is():
+    known = Peers(SimpleNamespace(peers=("192.0.2.1", "LocalHost"), tls_cert=None, tls_key=None))
+    known.listening = Address.parse("0.0.0.0:50051", "--listen")  # Nothing listens, and nothing is dialled.
+    assert known.own_addresses() == ["localhost:50051"]
 
 
 def test_a_server_dials_only_its_peers(pair):

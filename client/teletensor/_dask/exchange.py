@@ -12,9 +12,9 @@ from collections.abc import Collection
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
-from distributed.comm import Comm
+from distributed.comm.core import Comm
 from distributed.core import Status
-from distributed.protocol import to_serialize
+from distributed.protocol.serialize import to_serialize
 from distributed.worker_state_machine import GatherDepNetworkFailureEvent, GatherDepSuccessEvent, StateMachineEvent
 
 from teletensor._core import moves, reading
@@ -162,8 +162,8 @@ class Exchange:
         self._seat.remote.update(described)
         return _assemble(described, values)
 
-    def _is_for_the_client(self, key: object) -> bool:
-        state = self._worker.state.tasks.get(key)  # type: ignore[arg-type]
+    def _is_for_the_client(self, key: Any) -> bool:
+        state = self._worker.state.tasks.get(key)
         return state is not None and bool(state.waiters) and all(tasks.is_final(x.key) for x in state.waiters)
 
     async def _pull(self, comm: Comm, sender: str, described: dict[Any, Any]) -> list[Tensor] | None:

@@ -46,7 +46,8 @@ class Plugin(WorkerPlugin):
         if not servers:
             raise InvalidArgument("servers needs at least one address")
         inspect.signature(session.connect).bind(None, **options)
-        self._servers, self._options = list(servers), {"lease": _LEASE_SECONDS} | options
+        self._servers = list(servers)
+        self._options: dict[str, Any] = {"lease": _LEASE_SECONDS, **options}
 
     async def setup(self, worker: Worker) -> None:
         # What delivers results outlasts the plugin, as they may.

@@ -149,7 +149,7 @@ class _Reader:
 
     def take(self, size: int) -> Iterator[memoryview]:
         while size:
-            if (chunk := self._rest or next(self._arriving, None)) is None:
+            if not (chunk := self._rest or next(self._arriving, memoryview(b""))):
                 raise _Obstacle(Unavailable, "the source sent too few bytes")
             part, self._rest = chunk[:size], chunk[size:]
             size -= len(part)
