@@ -7,8 +7,8 @@ from tests.support.spread import started
 
 
 @pytest.fixture(scope="package")
-def servers():
-    with started(2, "--memory-limit=48MiB") as servers:
+def servers(tmp_path_factory):
+    with started(2, "--memory-limit=48MiB", "--spill-limit=48MiB", spill=tmp_path_factory.mktemp("spill")) as servers:
         yield servers
         assert not any("unexpected failure" in server.log() for server in servers)
 

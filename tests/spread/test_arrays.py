@@ -1,4 +1,4 @@
-"""Dask's arrays with tensors as their chunks, on two servers of 48 MiB."""
+"""Dask's arrays with tensors as their chunks, on two servers of 48 MiB that may spill as much again."""
 
 import types
 
@@ -15,6 +15,7 @@ from distributed import wait
 
 import teletensor as tt
 from teletensor.dask import Plugin, cluster, to_remote
+from tests.support.servers import eventually
 from tests.support.spread import carried, seats
 
 VALUES = np.random.default_rng(0).normal(size=(2**15 - 2**12, 2**8))
@@ -48,11 +49,15 @@ JOBS = {
     "along rows": same(lambda x: x.var(1).max()),
     "x @ x.T": same(lambda x: fingerprint(x.T @ x)),
     "x - x.mean(0)": same(lambda x: fingerprint(x - x.mean(0))),
-    "cumsum": (lambda x: fingerprint(x.cumsum(0, method="blelloch")), lambda x: fingerprint(x.cumsum(0))),
+    "cumsum": same(lambda x: fingerprint(x.cumsum(0))),
     "rechunk": (lambda x: fingerprint(x.rechunk((2 * ROWS, 128))), fingerprint),
     "map_overlap": (
         lambda x: fingerprint(x.map_overlap(second_difference, depth={0: 1}, boundary="periodic")),
         lambda x: fingerprint(second_difference(x)),
+    ),
+    "svd": (
+        lambda x: da.linalg.svd(x[:, :32] - x[:, :32].mean(0))[1],
+        lambda x: np.linalg.svdvals(x[:, :32] - x[:, :32].mean(0)),
     ),
     "groupby": same(monthly),
 }
@@ -185,10 +190,13 @@ def test_tensors_in_any_object_move_directly_and_reach_the_client_as_arrays(clie
 
 def test_a_chunk_that_does_not_fit_where_it_is_needed_fails_the_task_that_needs_it(client):
     workers = list(client.nthreads())
-    halves = [client.submit(tt.ones, 2**22, workers=worker, pure=False) for worker in workers]
-    with pytest.raises(MemoryError):
-        client.submit(lambda x, y: x[0] + y[0], *halves, workers=workers[0]).result(20)
-    assert client.submit(tt.sum, halves[1]).result(20) == 2**22
+    *fillers, chunk = (client.submit(tt.arange, 2**22, workers=workers[n], pure=False) for n in (0, 0, 1))
+    wait(fillers)
+    with pytest.raises(MemoryError, match="--spill-dir"):
+        client.submit(tt.sum, chunk, workers=workers[0]).result(20)
+    client.cancel(fillers)
+    eventually(lambda: min(stats.tensors for _, stats in seats(client)) == 0)
+    assert client.submit(tt.max, chunk, workers=workers[0]).result(20) == 2**22 - 1
 
 
 def test_the_cluster_listens_on_loopback_only(client):

@@ -16,7 +16,7 @@ import teletensor as tt
 from teletensor.dask import Plugin, cluster, to_remote
 from teletensor_protocol.v1.session_pb2 import CloseRequest
 from tests.support.pages import ROOT
-from tests.support.servers import Server, clean_environment, eventually, in_thread
+from tests.support.servers import clean_environment, eventually, in_thread
 from tests.support.spread import carried, seats, started
 from tests.support.users import TOKENS, write_tokens
 
@@ -76,26 +76,22 @@ def test_a_failed_write_is_not_lost_to_another_thread(servers):
 @slow
 @pytest.mark.parametrize("spills", [False, True])
 def test_jobs_that_dask_needs_a_second_copy_for(tmp_path, spills):
-    """The array is larger than a server. Without a spill folder there is no room to keep it as well."""
+    """The array is larger than a server. Without a spill folder there is no room to persist it as well."""
     host = noise(2**15 + 2**13)
     values = host.compute(scheduler="sync")
-    flags = ["--memory-limit=76MiB"]
-    with (
-        Server("--peers=127.0.0.1", *flags, *[f"--spill-dir={tmp_path / 'a'}"] * spills) as first,
-        Server("--peers=127.0.0.1", *flags, *[f"--spill-dir={tmp_path / 'b'}"] * spills) as second,
-        cluster(addresses([first, second])) as client,
-    ):
+    jobs = [
+        (lambda x: x.cumsum(0).max(0), values.cumsum(0).max(0)),
+        (lambda x: da.linalg.svd(x - x.mean(0))[1], np.linalg.svdvals(values - values.mean(0))),
+        (lambda x: x.rechunk((-1, 8)).max(0), values.max(0)),
+    ]
+    spill = tmp_path if spills else None
+    with started(2, "--memory-limit=76MiB", spill=spill) as servers, cluster(addresses(servers)) as client:
         x = to_remote(host)
-        jobs = [
-            (x.persist() if spills else x, lambda x: x.cumsum(0).max(0), values.cumsum(0).max(0)),
-            (x, lambda x: da.linalg.svd(x - x.mean(0))[1], np.linalg.svd(values - values.mean(0), compute_uv=False)),
-        ]
         if spills:
-            wait(jobs[0][0])
-            jobs.append((x, lambda x: x.rechunk((-1, 8)).max(0), values.max(0)))
-        for _, function, expected in jobs:
+            wait(x := x.persist())
+        for function, expected in jobs[: 2 + spills]:
             before = carried(client) + (0 if spills else values.nbytes)
-            np.testing.assert_allclose(function(jobs[0][0]).compute(), expected)
+            np.testing.assert_allclose(function(x).compute(), expected)
             assert carried(client) - before < values.nbytes / 100
 
 
@@ -188,12 +184,8 @@ def test_a_task_that_ends_every_session_is_given_up(servers):
 
 @slow
 def test_the_example_on_servers_that_are_set_up_as_in_the_compose_file(tmp_path):
-    limit = "--memory-limit=100MiB"
-    with (
-        Server("--peers=localhost", limit, f"--spill-dir={tmp_path / 'a'}") as first,
-        Server("--peers=localhost", limit, f"--spill-dir={tmp_path / 'b'}") as second,
-    ):
-        command = [sys.executable, ROOT / "examples/dask_svd.py", first.address, second.address, f"--rows={2**18}"]
+    with started(2, "--peers=localhost", "--memory-limit=100MiB", peers=False, spill=tmp_path) as servers:
+        command = [sys.executable, ROOT / "examples/dask_svd.py", *addresses(servers), f"--rows={2**18}"]
         done = subprocess.run(command, capture_output=True, text=True, env=clean_environment(), timeout=100)
     assert (done.returncode, done.stderr) == (0, "")
     assert "128 MiB on 2 servers" in done.stdout

@@ -6,9 +6,9 @@ from tests.support.servers import Server, in_thread
 
 
 @contextmanager
-def started(count, *flags, peers=True):
+def started(count, *flags, peers=True, spill=None):
     flags = ("--threads=1", *flags, *["--peers=127.0.0.1"] * peers)
-    starts = [in_thread(Server, *flags) for _ in range(count)]
+    starts = [in_thread(Server, *flags, *([f"--spill-dir={spill / str(n)}"] if spill else [])) for n in range(count)]
     with ExitStack() as stack:
         yield [stack.enter_context(start.result()) for start in starts]
 

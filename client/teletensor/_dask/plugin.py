@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import dask
+from dask.utils import parse_bytes
 from distributed import Client, LocalCluster, Worker, WorkerPlugin
 from distributed.protocol.pickle import dumps
 from distributed.spill import SpillBuffer
@@ -19,6 +20,7 @@ from teletensor._dask.exchange import Exchange
 from teletensor._dask.tasks import Checked
 from teletensor_protocol.errors import InvalidArgument, InvalidType, quote
 
+_CHUNKS_PER_SERVER = 16
 _LEASE_SECONDS = 60
 _CHECK_MILLISECONDS = 500
 _SETTINGS = {
@@ -90,6 +92,13 @@ def _furnish(worker: Worker) -> seat.Seat:
     return place
 
 
+def _memory_limit(address: str, options: dict[str, Any]) -> int:
+    with session.connect(address, **options) as probe:
+        server, name = probe._link.server, probe.device().name
+    limit = next(device.memory_limit_bytes for device in server.devices if device.name == name)
+    return min(limit, server.limits.user_memory_limit_bytes or limit)
+
+
 @contextmanager
 def cluster(
     servers: Sequence[str], *, threads_per_worker: int = 1, processes: bool = True, **options: Any
@@ -100,10 +109,12 @@ def cluster(
     keywords are those of `teletensor.connect`.
     """
     plugin = Plugin(servers, **options)
-    for address in servers:  # Or its worker would quietly take another.
-        session.connect(address, **plugin._options).close()
+    # A server that does not answer raises here, where its worker would take another.
+    smallest = min(_memory_limit(address, plugin._options) for address in servers)
+    # What Dask makes for `chunks="auto"`, and on the way in a rechunk, must fit a server many times.
+    chunk_bytes = min(parse_bytes(dask.config.get("array.chunk-size")), smallest // _CHUNKS_PER_SERVER)
     with (
-        dask.config.set(_SETTINGS),
+        dask.config.set(_SETTINGS | {"array.chunk-size": chunk_bytes}),
         LocalCluster(
             n_workers=len(servers),
             threads_per_worker=threads_per_worker,

@@ -10,6 +10,8 @@ from teletensor._wire import sites
 from teletensor._wire.link import next_id
 from teletensor_protocol.errors import Error, OutOfMemory
 
+_MEMORY_ADVICE = "Dask may hold a second copy of an array. Use smaller chunks, or servers with --spill-dir."
+
 # Dask pickles errors with tblib, which cannot rebuild this one by itself, and would send a bare Exception.
 OutOfMemory.__reduce__ = lambda self: (type(self), self.args)  # type: ignore[method-assign, attr-defined]
 
@@ -43,6 +45,8 @@ class Checked:
             return result
         except Exception as error:
             seat.check()
+            if isinstance(error, OutOfMemory):
+                error.add_note(_MEMORY_ADVICE)
             if failed_writes and not isinstance(error, Error):
                 raise sites.to_error(failed_writes[0]) from error
             raise
