@@ -54,10 +54,10 @@ def run(device, repeats):
         flags = (f"--device={device}", "--peers=127.0.0.1", "--threads=1", f"--memory-limit={data.nbytes - 1}")
         folders = [stack.enter_context(tempfile.TemporaryDirectory()) for _ in range(2)]
         servers = [stack.enter_context(Server(*flags, f"--spill-dir={folder}")).address for folder in folders]
-        ours = stack.enter_context(teletensor.dask.cluster(servers))
         options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": 0}
         workers = stack.enter_context(LocalCluster(n_workers=2, threads_per_worker=1, **options))
         plain = stack.enter_context(Client(workers))
+        ours = stack.enter_context(teletensor.dask.cluster(servers))  # Last, since it changes Dask's settings.
         arrays = {OURS: (ours, ours.persist(teletensor.dask.to_remote(data))), PLAIN: (plain, plain.persist(data))}
         for client, x in arrays.values():
             with client.as_current():

@@ -66,7 +66,7 @@ def offered(x):
 
 def pull(target, x, origin, *addresses):
     origin.addresses[:] = addresses
-    return moves.pull(target.device(), [x._handle.kind.spec], lambda: origin)[0]
+    return moves.Arrival(target.device(), [x._handle.kind.spec]).take(lambda: origin)[0]
 
 
 def redeem(server, ticket):
@@ -119,7 +119,7 @@ def test_several_tensors_go_on_after_a_cut_between_the_servers(servers, pair):
         origin = offer.origin()
         origin.addresses[:] = [relay.address]
         relay.after(12 * 2**20, DOWN, lambda _: relay.cut())
-        moved = moves.pull(pair[1].device(), [x._handle.kind.spec for x in tensors], lambda: origin)
+        moved = moves.Arrival(pair[1].device(), [x._handle.kind.spec for x in tensors]).take(lambda: origin)
         assert relay.cuts == 1 and relay.carried[DOWN] < 30 * 2**20
     for x, array in zip(moved, arrays, strict=True):
         assert_identical(x.numpy(), array)

@@ -76,13 +76,14 @@ def small():
     return values, to_remote(da.from_array(values, chunks=(100, 60)))
 
 
-def test_jobs_on_more_than_either_server_holds(client, stored):
+@pytest.mark.parametrize("names", [[*JOBS][4:], pytest.param([*JOBS][:4], marks=pytest.mark.slow)])
+def test_jobs_on_more_than_either_server_holds(client, stored, names):
     x = to_remote(da.from_zarr(stored)).persist()
     wait(x)
     held = [stats.memory_bytes for _, stats in seats(client)]
     assert sum(held) == VALUES.nbytes and max(held) < 48 * 2**20
-    for name, (ours, numpys) in JOBS.items():
-        before = carried(client)
+    for name in names:
+        (ours, numpys), before = JOBS[name], carried(client)
         with dask.config.set({"array.backend": "teletensor"}):
             result, expected = ours(x).compute(), numpys(VALUES)
         assert type(result) is type(expected), name
@@ -123,7 +124,9 @@ def test_a_rechunk_that_dask_would_take_through_the_workers_disks(client, small)
     values, x = small
     columns = x.rechunk((20, 60)).rechunk((400, 2))
     with dask.config.set({"array.rechunk.method": None}):
-        assert "p2p" in x.rechunk((20, 60)).rechunk((400, 2)).name
+        by_disk = x.rechunk((20, 60)).rechunk((400, 2))
+    with pytest.raises(RuntimeError, match=r"array\.rechunk\.method"):
+        by_disk.compute()
     np.testing.assert_array_equal(columns.compute(), values)
 
 

@@ -3,7 +3,8 @@
 import math
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from weakref import WeakKeyDictionary
 
 from teletensor._core import host_data
@@ -28,7 +29,7 @@ def move(x: Tensor, device: Device) -> Tensor:
     if x.nbytes > INLINE_BYTES and may_pull(device, source.session):
         try:
             with Offer(source, [x._handle.id]) as offer:
-                return pull(device, [Spec.new(x.shape, x.dtype)], offer.origin)[0]
+                return Arrival(device, [Spec.new(x.shape, x.dtype)]).take(offer.origin)[0]
         except NoRoute as error:
             note_failure(device, source.session, error)
             if not error.is_meant:
@@ -38,16 +39,27 @@ def move(x: Tensor, device: Device) -> Tensor:
     return host_data.from_host(x._download(), None, device)
 
 
-def pull(device: Device, specs: Sequence[Spec], origin: Callable[[], Origin]) -> list[Tensor]:
-    """The tensors of an offer. `origin` is asked once there is room for them, since a ticket soon expires."""
-    handles = [host_data.new_handle(spec, device) for spec in specs]
-    try:
-        transfer = Pull(device._link, device.name, {x.id: x.kind.spec for x in handles})
-        transfer.wait_for_room()
-        transfer.run(origin())
-        return list(map(Tensor._of, handles))
-    finally:
-        handles.clear()  # A traceback must not keep the memory.
+class Arrival:
+    """Room for the tensors of an offer. Making one waits for that, so that their ticket can be a fresh one."""
+
+    def __init__(self, device: Device, specs: Sequence[Spec]) -> None:
+        self._handles = [host_data.new_handle(spec, device) for spec in specs]
+        with self._or_release():
+            self._pull = Pull(device._link, device.name, {x.id: x.kind.spec for x in self._handles})
+
+    def take(self, origin: Callable[[], Origin]) -> list[Tensor]:
+        with self._or_release():
+            self._pull.run(origin())
+        return list(map(Tensor._of, self._handles))
+
+    @contextmanager
+    def _or_release(self) -> Iterator[None]:
+        """A traceback must not keep the memory."""
+        try:
+            yield
+        except BaseException:
+            self._handles.clear()
+            raise
 
 
 def may_pull(device: Device, source: str) -> bool:

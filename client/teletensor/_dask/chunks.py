@@ -23,6 +23,8 @@ from teletensor_protocol.errors import InvalidArgument
 
 PLUGIN = "teletensor"
 
+_FEW_COUNTS = 512
+
 
 def to_remote(x: Any, /) -> da.Array:
     """The same Dask array, with each chunk a tensor on the server of the worker that makes it.
@@ -64,9 +66,9 @@ def _token(x: Tensor) -> object:
 
 
 def _numel(x: Tensor, **options: Any) -> Any:
-    """The counts of a mean are as many as its sums, so they stay beside them."""
+    """The counts of a mean are as many as its sums, so unless they are few they stay beside them."""
     counts = dispatch.numel_lookup.dispatch(np.ndarray)(x, **options)
-    return upload(counts, x.device) if isinstance(counts, np.ndarray) else counts
+    return upload(counts, x.device) if counts.size > _FEW_COUNTS else counts
 
 
 _store = core.load_store_chunk

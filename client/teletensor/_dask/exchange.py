@@ -10,6 +10,7 @@ import logging
 import time
 from collections.abc import Collection
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, NamedTuple
 
 from distributed.comm.core import Comm
@@ -168,29 +169,25 @@ class Exchange:
 
     async def _pull(self, comm: Comm, sender: str, described: dict[Any, Any]) -> list[Tensor] | None:
         """None if the values must come by way of the workers. A lack of memory then fails the task that needs them."""
-        loop = asyncio.get_running_loop()
         specs = [Spec.new(*layout) for x in described.values() if isinstance(x, _Described) for layout in x.layouts]
+        try:
+            device = (await asyncio.to_thread(self._seat.session)).device()
+            arrival = await asyncio.to_thread(moves.Arrival, device, specs)
+            return await asyncio.to_thread(arrival.take, partial(_raised, await _ask(comm, "ticket")))
+        except NoRoute as error:
+            moves.note_failure(device, sender, error)
+            if sender not in self._warned:
+                self._warned.add(sender)
+                log.warning("chunks from %s pass through the Dask workers: %s", sender, error)
+        except Error:
+            self._seat.check()
+        return None
 
-        def origin() -> Origin:
-            answer: Origin | Exception = asyncio.run_coroutine_threadsafe(_ask(comm, "ticket"), loop).result()
-            if isinstance(answer, Exception):
-                raise answer
-            return answer
 
-        def pull() -> list[Tensor] | None:
-            try:
-                device = self._seat.session().device()
-                return moves.pull(device, specs, origin)
-            except NoRoute as error:
-                moves.note_failure(device, sender, error)
-                if sender not in self._warned:
-                    self._warned.add(sender)
-                    log.warning("chunks from %s pass through the Dask workers: %s", sender, error)
-            except Error:
-                self._seat.check()
-            return None
-
-        return await asyncio.to_thread(pull)
+def _raised(answer: Origin | Exception) -> Origin:
+    if isinstance(answer, Exception):
+        raise answer
+    return answer
 
 
 async def _ask(comm: Comm, wish: str) -> Any:

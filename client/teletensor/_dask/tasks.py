@@ -10,8 +10,6 @@ from teletensor._wire import sites
 from teletensor._wire.link import next_id
 from teletensor_protocol.errors import Error, OutOfMemory
 
-_MEMORY_ADVICE = "Dask may hold a second copy of an array. Use smaller chunks, or servers with --spill-dir."
-
 # Dask pickles errors with tblib, which cannot rebuild this one by itself, and would send a bare Exception.
 OutOfMemory.__reduce__ = lambda self: (type(self), self.args)  # type: ignore[method-assign, attr-defined]
 
@@ -19,6 +17,14 @@ OutOfMemory.__reduce__ = lambda self: (type(self), self.args)  # type: ignore[me
 def is_final(key: object) -> bool:
     """Whether the task joins an array's chunks for `compute`. The whole may well fit no server."""
     return isinstance(key, str) and key.startswith("finalize-")
+
+
+def _advise(error: Exception) -> None:
+    cause = error.__cause__
+    if isinstance(error, OutOfMemory):
+        error.add_note("Dask may hold a second copy of an array. Use smaller chunks, or servers with --spill-dir.")
+    elif isinstance(cause, AttributeError) and cause.name == "base" and isinstance(cause.obj, Tensor):
+        error.add_note('Tensors cannot be rechunked by "p2p". Set array.rechunk.method to "tasks".')
 
 
 class Checked:
@@ -45,8 +51,7 @@ class Checked:
             return result
         except Exception as error:
             seat.check()
-            if isinstance(error, OutOfMemory):
-                error.add_note(_MEMORY_ADVICE)
+            _advise(error)
             if failed_writes and not isinstance(error, Error):
                 raise sites.to_error(failed_writes[0]) from error
             raise

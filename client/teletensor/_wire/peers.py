@@ -42,8 +42,7 @@ class Offer:
     def origin(self) -> Origin:
         """Wait for the values, once, and say how to fetch them."""
         link, endpoint = self._link, self._link.endpoint
-        link.count_round_trip()
-        link.answer(self._request)
+        link.answer(self._request)  # It has travelled beside the request for room.
         offered = link.retry(self._ask)
         addresses = [*offered.addresses, *([] if endpoint.address.startswith("unix:") else [endpoint.address])]
         return Origin(
@@ -69,22 +68,21 @@ class Offer:
 
 
 class Pull:
-    """New tensors that are to be filled from an offer. Making one sets their memory aside, and does not wait."""
+    """New tensors that are to be filled from an offer. Making one waits until their memory is set aside."""
 
     def __init__(self, link: Link, device: str, specs: dict[int, Spec]) -> None:
         for spec in specs.values():
             uploads.check_limit(link, device, spec)
         self._link, site = link, sites.current()
         self._shares = [Share(id=id, size_bytes=spec.nbytes) for id, spec in specs.items()]
-        self._requests = [
+        requests = [
             link.request(Command(id=id, site=site, begin_upload=uploads.describe(device, spec)))
             for id, spec in specs.items()
         ]
         self._received = 0
-
-    def wait_for_room(self) -> None:
-        for request in self._requests:
-            self._link.answer(request)
+        link.count_round_trip()
+        for request in requests:
+            link.answer(request)
 
     def run(self, origin: Origin) -> None:
         """After a cut between the servers it goes on, for as long as each try gets further."""
