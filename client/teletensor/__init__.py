@@ -21,6 +21,7 @@ from teletensor._transforms.custom_vjp import custom_vjp
 from teletensor._transforms.grad import grad, stop_gradient, value_and_grad
 from teletensor._transforms.jit import jit
 from teletensor._transforms.loops import make_loop, while_loop
+from teletensor._transforms.nans import debug_nans
 from teletensor._transforms.profile import profile
 from teletensor.errors import Error, SessionLost
 
@@ -28,9 +29,10 @@ __array_api_version__ = _API_VERSIONS[-1]
 
 __all__ = [
     "Device", "Error", "Session", "SessionLost", "Stats", "Tensor", "__array_api_version__", "blas", "connect",
-    "custom_vjp", "distributed", "elem", "emath", "errors", "fetch", "fetch_async", "fft", "from_dlpack", "from_proto",
-    "get_variable", "grad", "indexing", "jit", "lib", "linalg", "load", "make_loop", "nn", "optim", "profile", "random",
-    "regularization_loss", "save", "special", "stop_gradient", "trainable_variables", "value_and_grad", "while_loop",
+    "custom_vjp", "debug_nans", "distributed", "elem", "emath", "errors", "fetch", "fetch_async", "fft", "from_dlpack",
+    "from_proto", "get_variable", "grad", "indexing", "jit", "lib", "linalg", "load", "make_loop", "nn", "optim",
+    "profile", "random", "regularization_loss", "save", "special", "stop_gradient", "trainable_variables",
+    "value_and_grad", "while_loop",
 ]
 __all__ += _numpy.__all__
 

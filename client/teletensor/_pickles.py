@@ -4,10 +4,11 @@ import sys
 from types import FunctionType, ModuleType
 from typing import Any
 
+from teletensor._core import memory
 from teletensor._interop import dlpack, formats
 from teletensor._nn import state_dicts
 from teletensor._ops import decompositions, indexers, inspection, linalg, sorting
-from teletensor._transforms import profile
+from teletensor._transforms import chrome_trace, profile
 
 _UNLISTED = {
     kind.__name__: kind
@@ -16,6 +17,7 @@ _UNLISTED = {
         *(sorting.UniqueAllResult, sorting.UniqueCountsResult, sorting.UniqueInverseResult, indexers.Indexer),
         *(inspection.FloatInfo, inspection.IntegerInfo, inspection.NamespaceInfo, profile.OpTime, profile.Profile),
         *(dlpack.CannotShare, formats._MissingFile, profile.LineWait, state_dicts.IncompatibleKeys),
+        *(memory.Holder, memory.Memory, memory.Peak, profile.ShapeTime, chrome_trace.Span),
     )
 }
 """Classes of what public functions return or raise, which have no public name."""

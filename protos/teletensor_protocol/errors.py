@@ -54,6 +54,10 @@ class LinAlgError(Error, np.linalg.LinAlgError, reason="LINALG", status=StatusCo
     """A matrix is singular, not finite, or otherwise unfit."""
 
 
+class NotANumber(Error, FloatingPointError, reason="NOT_A_NUMBER", status=StatusCode.INVALID_ARGUMENT):
+    """Under `debug_nans`, an op has made a NaN from operands that had none."""
+
+
 class OutOfMemory(Error, MemoryError, reason="OUT_OF_MEMORY", status=StatusCode.RESOURCE_EXHAUSTED):
     """The device's memory limit, or the user's, would be passed."""
 

@@ -17,10 +17,11 @@ from typing import Any, Self
 
 from numpy.typing import DTypeLike
 
-from teletensor._core import bundles, host_data, reading, signatures, structures, tracing
+from teletensor._core import bundles, host_data, memory, reading, signatures, structures, tracing
 from teletensor._core.handle import Device, Handle, Storage
+from teletensor._core.memory import Memory
 from teletensor._core.tensor import DeviceLike, Tensor
-from teletensor._wire import forks, private_server
+from teletensor._wire import forks, private_server, sites
 from teletensor._wire.endpoint import Endpoint
 from teletensor._wire.link import Link, next_id
 from teletensor._wire.private_server import PrivateServer
@@ -117,6 +118,13 @@ class Session:
             fallbacks=dict(self._fallbacks),
         )
 
+    def memory(self, *, reset_peak: bool = False) -> Memory:
+        """Wait for all queued work, and list what the session holds by the line that made it. It prints as a table.
+
+        With `reset_peak`, the peak that the next call gives is that since this one.
+        """
+        return memory.from_answer(self._link.ask(pb.Command(memory=reset_peak), counted=False))
+
     def publish(self, name: str, x: Any, *, shared: bool = False) -> Any:
         """Bind `name` to a copy of `x` that outlives the session, and return a handle to that copy.
 
@@ -200,7 +208,8 @@ class Session:
         )
         data_type = None if dtype is None else dtypes.to_wire(dtypes.canonical(dtype))
         load = pb.Load(path=_text(text, "path"), device=place.name, data_type=data_type)
-        return bundles.unpacked(bundles.ask(self._link, self._devices, pb.Command(load=load), named=False))
+        command = pb.Command(load=load, site=sites.current())
+        return bundles.unpacked(bundles.ask(self._link, self._devices, command, named=False))
 
     def delete(self, name: str) -> None:
         """Remove a name. Handles to its tensor keep working."""

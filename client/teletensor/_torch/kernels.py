@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 
-from teletensor._torch import fallback, private, variants
+from teletensor._torch import fallback, nans, private, variants
 from teletensor._torch.lowering import LOWERINGS, RECIPES
 from teletensor._torch.private import KEY, Overload
+from teletensor._transforms.nans import debugged
 from teletensor_protocol.errors import Error, InvalidArgument, InvalidType, LinAlgError, OutOfMemory
 
 # Their kernels go when they are collected.
@@ -36,7 +37,7 @@ def _routes(op: Overload) -> list[Callable[..., Any]]:
         lowering = variants.in_place_lowering(op, LOWERINGS[of])
     others = [of and variants.recipe_for(op, of), private.decomposition(op)]
     routes = [RECIPES.get((op, KEY)), lowering, *(route and fallback.unless_circular(route) for route in others)]
-    return [*filter(None, routes), partial(fallback.on_cpu, op)]
+    return [*filter(None, routes), partial(nans.on_cpu, op)]
 
 
 def _kernel(op: Overload, *given: Callable[..., Any]) -> Callable[..., Any]:
@@ -47,7 +48,8 @@ def _kernel(op: Overload, *given: Callable[..., Any]) -> Callable[..., Any]:
             routes[:] = _routes(op)
         try:
             for route in routes:
-                if (result := route(*args, **kwargs)) is not NotImplemented:
+                result = nans.as_one_op(route, args, kwargs) if debugged else route(*args, **kwargs)
+                if result is not NotImplemented:
                     return result
         except Error as error:
             # PyTorch's operators would take a TypeError to mean that they do not apply, and drop its message.

@@ -11,6 +11,7 @@ from teletensor._core.signatures import Routine, Signature
 from teletensor._core.tensor import Tensor
 from teletensor._core.tracing import Record, Tracer
 from teletensor._transforms.arithmetic import Arithmetic
+from teletensor._wire import sites
 from teletensor._wire.link import Link, next_id
 from teletensor_protocol.errors import InvalidArgument, LimitExceeded
 from teletensor_protocol.limits import MAX_MESSAGE_BYTES, MAX_PROGRAM_OPS, format_size
@@ -151,7 +152,9 @@ class Recorder(Tracer):
             raise LimitExceeded(f"a recorded function takes more than {format_size(_MAX_CODE_BYTES)}; use while_loop")
         kinds = [x._handle.kind for x in outputs]
         cost = costs.of_program(record.signature.cost for record in self.records)
-        return Routine(self.link, pb.Command(program=message), specs, kinds, self.writes(inputs), cost)
+        return Routine(
+            self.link, pb.Command(program=message, site=sites.current()), specs, kinds, self.writes(inputs), cost
+        )
 
     def writes(self, inputs: Sequence[Tensor]) -> list[int]:
         return [position for position, x in enumerate(inputs) if x._handle.storage in self.written]

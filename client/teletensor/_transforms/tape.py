@@ -175,7 +175,7 @@ class Tape(Tracer):
             for result, seed in zip(results, seeds, strict=True):
                 backward.add(totals, result, seed)
             while self._steps:
-                self._steps.pop().walk_back(totals)
+                sites.run_as(sites.of_gradient(self._steps[-1].site), self._steps.pop().walk_back, totals)
         with tracing.without_gradients():
             checks = [apply(VERSION, *self._named[storage]) for storage in self._needed & self._named.keys()]
         likes = [*inputs[:fresh], *sums]

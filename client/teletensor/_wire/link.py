@@ -35,12 +35,26 @@ _WINDOW = 64
 """Batches that may be on their way or running."""
 _POLL_SECONDS = 0.25
 _GOODBYE_SECONDS = 120
+_MAX_SPANS = 2**18
 _PASSING = (errors.Unavailable, errors.Timeout, errors.Cancelled)
 _RUN = "/teletensor.v1.SessionService/Run"
 _RENEW = "/teletensor.v1.SessionService/Renew"
 
 next_id = itertools.count(1).__next__
 """One series for everything in this process, so a later id is always a later object."""
+
+
+class Waits:
+    def __init__(self) -> None:
+        self.by_site: defaultdict[int, list[float]] = defaultdict(lambda: [0, 0.0])
+        """The round trips, and the seconds of waiting."""
+        self.spans: list[tuple[str, int, float, float]] = []
+        """The thread, the site, the start and the seconds of each of the first waits."""
+
+    def add(self, site: int, start: float, seconds: float) -> None:
+        self.by_site[site][1] += seconds
+        if len(self.spans) < _MAX_SPANS:
+            self.spans.append((threading.current_thread().name, site, start, seconds))
 
 
 class Link:
@@ -55,8 +69,8 @@ class Link:
         self.mishaps = 0
         """Counts the failures that the server has told of, and cancels."""
         self.round_trips = self.bytes_sent = self.bytes_received = self.bytes_delivered = 0
-        self.waits: defaultdict[int, list[float]] | None = None
-        """While the session is profiled: by site, the round trips and the seconds of waiting."""
+        self.waits: Waits | None = None
+        """While the session is profiled."""
         self.channel = endpoint.channel()
         self.bulk_channel = endpoint.channel()
         """For transfers, so that the stream never waits behind their chunks."""
@@ -195,7 +209,7 @@ class Link:
     def count_round_trip(self) -> None:
         self.round_trips += 1
         if self.waits is not None:
-            self.waits[sites.current()][0] += 1
+            self.waits.by_site[sites.current()][0] += 1
 
     def wait(self, is_done: Callable[[float], bool], *, in_background: bool = False) -> None:
         """Every wait for the server comes through here. `is_done` waits for up to so many seconds."""
@@ -210,7 +224,7 @@ class Link:
             bars.draw()
         finally:
             if waits is not None:
-                waits[sites.current()][1] += time.perf_counter() - started
+                waits.add(sites.current(), started, time.perf_counter() - started)
 
     def retry(
         self, call: Callable[[], _T], *, progress: Callable[[], int] = int, counted: bool = True, quiet: bool = False

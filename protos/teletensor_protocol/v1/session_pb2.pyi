@@ -1,11 +1,31 @@
 from teletensor_protocol.v1 import service_pb2 as _service_pb2
 from teletensor_protocol.v1 import tensor_pb2 as _tensor_pb2
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class HolderKind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    HOLDER_KIND_UNSPECIFIED: _ClassVar[HolderKind]
+    HOLDER_KIND_TENSORS: _ClassVar[HolderKind]
+    HOLDER_KIND_PROGRAMS: _ClassVar[HolderKind]
+    HOLDER_KIND_NAMED_TENSORS: _ClassVar[HolderKind]
+    HOLDER_KIND_OVERHEAD: _ClassVar[HolderKind]
+    HOLDER_KIND_OTHER_SESSION: _ClassVar[HolderKind]
+    HOLDER_KIND_NAMES: _ClassVar[HolderKind]
+    HOLDER_KIND_OTHER_USERS: _ClassVar[HolderKind]
+HOLDER_KIND_UNSPECIFIED: HolderKind
+HOLDER_KIND_TENSORS: HolderKind
+HOLDER_KIND_PROGRAMS: HolderKind
+HOLDER_KIND_NAMED_TENSORS: HolderKind
+HOLDER_KIND_OVERHEAD: HolderKind
+HOLDER_KIND_OTHER_SESSION: HolderKind
+HOLDER_KIND_NAMES: HolderKind
+HOLDER_KIND_OTHER_USERS: HolderKind
 
 class OpenRequest(_message.Message):
     __slots__ = ("encoding", "lease_seconds", "neighbourhood", "client")
@@ -118,14 +138,54 @@ class PinResponse(_message.Message):
     def __init__(self, found: _Optional[_Iterable[bool]] = ...) -> None: ...
 
 class Failure(_message.Message):
-    __slots__ = ("reason", "message", "site")
+    __slots__ = ("reason", "message", "site", "holders")
     REASON_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     SITE_FIELD_NUMBER: _ClassVar[int]
+    HOLDERS_FIELD_NUMBER: _ClassVar[int]
     reason: str
     message: str
     site: int
-    def __init__(self, reason: _Optional[str] = ..., message: _Optional[str] = ..., site: _Optional[int] = ...) -> None: ...
+    holders: Holders
+    def __init__(self, reason: _Optional[str] = ..., message: _Optional[str] = ..., site: _Optional[int] = ..., holders: _Optional[_Union[Holders, _Mapping]] = ...) -> None: ...
+
+class Holders(_message.Message):
+    __slots__ = ("largest", "earlier")
+    LARGEST_FIELD_NUMBER: _ClassVar[int]
+    EARLIER_FIELD_NUMBER: _ClassVar[int]
+    largest: _containers.RepeatedCompositeFieldContainer[Holder]
+    earlier: bool
+    def __init__(self, largest: _Optional[_Iterable[_Union[Holder, _Mapping]]] = ..., earlier: bool = ...) -> None: ...
+
+class Holder(_message.Message):
+    __slots__ = ("kind", "device", "size_bytes", "spilled_bytes", "site", "count", "largest", "session")
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_FIELD_NUMBER: _ClassVar[int]
+    SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    SPILLED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    SITE_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    LARGEST_FIELD_NUMBER: _ClassVar[int]
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    kind: HolderKind
+    device: str
+    size_bytes: int
+    spilled_bytes: int
+    site: int
+    count: int
+    largest: _service_pb2.TensorInfo
+    session: str
+    def __init__(self, kind: _Optional[_Union[HolderKind, str]] = ..., device: _Optional[str] = ..., size_bytes: _Optional[int] = ..., spilled_bytes: _Optional[int] = ..., site: _Optional[int] = ..., count: _Optional[int] = ..., largest: _Optional[_Union[_service_pb2.TensorInfo, _Mapping]] = ..., session: _Optional[str] = ...) -> None: ...
+
+class Peak(_message.Message):
+    __slots__ = ("device", "size_bytes", "site")
+    DEVICE_FIELD_NUMBER: _ClassVar[int]
+    SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    SITE_FIELD_NUMBER: _ClassVar[int]
+    device: str
+    size_bytes: int
+    site: int
+    def __init__(self, device: _Optional[str] = ..., size_bytes: _Optional[int] = ..., site: _Optional[int] = ...) -> None: ...
 
 class Layout(_message.Message):
     __slots__ = ("shape", "stride", "data_type", "readonly", "weak", "number", "absent")
@@ -169,7 +229,7 @@ class Signature(_message.Message):
     def __init__(self, op: _Optional[str] = ..., attrs: _Optional[_Mapping[str, _tensor_pb2.Scalar]] = ..., operands: _Optional[_Iterable[_Union[Layout, _Mapping]]] = ..., out: _Optional[_Union[Layout, _Mapping]] = ..., device: _Optional[str] = ..., results: _Optional[int] = ...) -> None: ...
 
 class Command(_message.Message):
-    __slots__ = ("request", "id", "site", "declare", "put", "begin_upload", "upload_progress", "end_upload", "read", "begin_download", "describe", "stats", "publish", "lookup", "delete", "end_cancel", "move", "checkpoint", "program", "loop", "replay", "profile", "fill", "fetch", "lazy_copy", "unbundle", "recall", "publish_tree", "lookup_tree", "load")
+    __slots__ = ("request", "id", "site", "declare", "put", "begin_upload", "upload_progress", "end_upload", "read", "begin_download", "describe", "stats", "publish", "lookup", "delete", "end_cancel", "move", "checkpoint", "program", "loop", "replay", "profile", "fill", "fetch", "lazy_copy", "unbundle", "recall", "publish_tree", "lookup_tree", "load", "memory", "debug_nans")
     REQUEST_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     SITE_FIELD_NUMBER: _ClassVar[int]
@@ -200,6 +260,8 @@ class Command(_message.Message):
     PUBLISH_TREE_FIELD_NUMBER: _ClassVar[int]
     LOOKUP_TREE_FIELD_NUMBER: _ClassVar[int]
     LOAD_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_FIELD_NUMBER: _ClassVar[int]
+    DEBUG_NANS_FIELD_NUMBER: _ClassVar[int]
     request: int
     id: int
     site: int
@@ -230,7 +292,9 @@ class Command(_message.Message):
     publish_tree: PublishTree
     lookup_tree: Lookup
     load: Load
-    def __init__(self, request: _Optional[int] = ..., id: _Optional[int] = ..., site: _Optional[int] = ..., declare: _Optional[_Union[Signature, _Mapping]] = ..., put: _Optional[_Union[Put, _Mapping]] = ..., begin_upload: _Optional[_Union[Put, _Mapping]] = ..., upload_progress: _Optional[_Union[Nothing, _Mapping]] = ..., end_upload: _Optional[_Union[Nothing, _Mapping]] = ..., read: _Optional[_Union[Nothing, _Mapping]] = ..., begin_download: _Optional[int] = ..., describe: _Optional[_Union[_tensor_pb2.IntList, _Mapping]] = ..., stats: _Optional[_Union[Nothing, _Mapping]] = ..., publish: _Optional[_Union[Publish, _Mapping]] = ..., lookup: _Optional[_Union[Lookup, _Mapping]] = ..., delete: _Optional[str] = ..., end_cancel: _Optional[_Union[Nothing, _Mapping]] = ..., move: _Optional[_Union[Move, _Mapping]] = ..., checkpoint: _Optional[_Union[Nothing, _Mapping]] = ..., program: _Optional[_Union[Program, _Mapping]] = ..., loop: _Optional[_Union[Loop, _Mapping]] = ..., replay: _Optional[_Union[Replay, _Mapping]] = ..., profile: bool = ..., fill: _Optional[_Union[Fill, _Mapping]] = ..., fetch: _Optional[_Union[_tensor_pb2.IntList, _Mapping]] = ..., lazy_copy: _Optional[int] = ..., unbundle: _Optional[_Union[_tensor_pb2.IntList, _Mapping]] = ..., recall: _Optional[_Union[Recall, _Mapping]] = ..., publish_tree: _Optional[_Union[PublishTree, _Mapping]] = ..., lookup_tree: _Optional[_Union[Lookup, _Mapping]] = ..., load: _Optional[_Union[Load, _Mapping]] = ...) -> None: ...
+    memory: bool
+    debug_nans: bool
+    def __init__(self, request: _Optional[int] = ..., id: _Optional[int] = ..., site: _Optional[int] = ..., declare: _Optional[_Union[Signature, _Mapping]] = ..., put: _Optional[_Union[Put, _Mapping]] = ..., begin_upload: _Optional[_Union[Put, _Mapping]] = ..., upload_progress: _Optional[_Union[Nothing, _Mapping]] = ..., end_upload: _Optional[_Union[Nothing, _Mapping]] = ..., read: _Optional[_Union[Nothing, _Mapping]] = ..., begin_download: _Optional[int] = ..., describe: _Optional[_Union[_tensor_pb2.IntList, _Mapping]] = ..., stats: _Optional[_Union[Nothing, _Mapping]] = ..., publish: _Optional[_Union[Publish, _Mapping]] = ..., lookup: _Optional[_Union[Lookup, _Mapping]] = ..., delete: _Optional[str] = ..., end_cancel: _Optional[_Union[Nothing, _Mapping]] = ..., move: _Optional[_Union[Move, _Mapping]] = ..., checkpoint: _Optional[_Union[Nothing, _Mapping]] = ..., program: _Optional[_Union[Program, _Mapping]] = ..., loop: _Optional[_Union[Loop, _Mapping]] = ..., replay: _Optional[_Union[Replay, _Mapping]] = ..., profile: bool = ..., fill: _Optional[_Union[Fill, _Mapping]] = ..., fetch: _Optional[_Union[_tensor_pb2.IntList, _Mapping]] = ..., lazy_copy: _Optional[int] = ..., unbundle: _Optional[_Union[_tensor_pb2.IntList, _Mapping]] = ..., recall: _Optional[_Union[Recall, _Mapping]] = ..., publish_tree: _Optional[_Union[PublishTree, _Mapping]] = ..., lookup_tree: _Optional[_Union[Lookup, _Mapping]] = ..., load: _Optional[_Union[Load, _Mapping]] = ..., memory: bool = ..., debug_nans: bool = ...) -> None: ...
 
 class Program(_message.Message):
     __slots__ = ("inputs", "code", "outputs")
@@ -289,6 +353,34 @@ class OpTime(_message.Message):
     calls: int
     seconds: float
     def __init__(self, op: _Optional[str] = ..., calls: _Optional[int] = ..., seconds: _Optional[float] = ...) -> None: ...
+
+class SiteTime(_message.Message):
+    __slots__ = ("op", "device", "site", "shapes", "calls", "seconds")
+    OP_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_FIELD_NUMBER: _ClassVar[int]
+    SITE_FIELD_NUMBER: _ClassVar[int]
+    SHAPES_FIELD_NUMBER: _ClassVar[int]
+    CALLS_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    op: str
+    device: str
+    site: int
+    shapes: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.IntList]
+    calls: int
+    seconds: float
+    def __init__(self, op: _Optional[str] = ..., device: _Optional[str] = ..., site: _Optional[int] = ..., shapes: _Optional[_Iterable[_Union[_tensor_pb2.IntList, _Mapping]]] = ..., calls: _Optional[int] = ..., seconds: _Optional[float] = ...) -> None: ...
+
+class Timeline(_message.Message):
+    __slots__ = ("times", "kinds", "starts", "durations")
+    TIMES_FIELD_NUMBER: _ClassVar[int]
+    KINDS_FIELD_NUMBER: _ClassVar[int]
+    STARTS_FIELD_NUMBER: _ClassVar[int]
+    DURATIONS_FIELD_NUMBER: _ClassVar[int]
+    times: _containers.RepeatedCompositeFieldContainer[SiteTime]
+    kinds: _containers.RepeatedScalarFieldContainer[int]
+    starts: _containers.RepeatedScalarFieldContainer[float]
+    durations: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, times: _Optional[_Iterable[_Union[SiteTime, _Mapping]]] = ..., kinds: _Optional[_Iterable[int]] = ..., starts: _Optional[_Iterable[float]] = ..., durations: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Nothing(_message.Message):
     __slots__ = ()
@@ -381,7 +473,7 @@ class Move(_message.Message):
     def __init__(self, source: _Optional[int] = ..., device: _Optional[str] = ...) -> None: ...
 
 class Answer(_message.Message):
-    __slots__ = ("request", "failure", "tensors", "data", "count", "memory_bytes", "ops", "times", "structure")
+    __slots__ = ("request", "failure", "tensors", "data", "count", "memory_bytes", "ops", "times", "structure", "holders", "peaks", "timeline")
     REQUEST_FIELD_NUMBER: _ClassVar[int]
     FAILURE_FIELD_NUMBER: _ClassVar[int]
     TENSORS_FIELD_NUMBER: _ClassVar[int]
@@ -391,6 +483,9 @@ class Answer(_message.Message):
     OPS_FIELD_NUMBER: _ClassVar[int]
     TIMES_FIELD_NUMBER: _ClassVar[int]
     STRUCTURE_FIELD_NUMBER: _ClassVar[int]
+    HOLDERS_FIELD_NUMBER: _ClassVar[int]
+    PEAKS_FIELD_NUMBER: _ClassVar[int]
+    TIMELINE_FIELD_NUMBER: _ClassVar[int]
     request: int
     failure: Failure
     tensors: _containers.RepeatedCompositeFieldContainer[_service_pb2.TensorInfo]
@@ -400,7 +495,10 @@ class Answer(_message.Message):
     ops: int
     times: _containers.RepeatedCompositeFieldContainer[OpTime]
     structure: str
-    def __init__(self, request: _Optional[int] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., tensors: _Optional[_Iterable[_Union[_service_pb2.TensorInfo, _Mapping]]] = ..., data: _Optional[bytes] = ..., count: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., ops: _Optional[int] = ..., times: _Optional[_Iterable[_Union[OpTime, _Mapping]]] = ..., structure: _Optional[str] = ...) -> None: ...
+    holders: _containers.RepeatedCompositeFieldContainer[Holder]
+    peaks: _containers.RepeatedCompositeFieldContainer[Peak]
+    timeline: Timeline
+    def __init__(self, request: _Optional[int] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., tensors: _Optional[_Iterable[_Union[_service_pb2.TensorInfo, _Mapping]]] = ..., data: _Optional[bytes] = ..., count: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., ops: _Optional[int] = ..., times: _Optional[_Iterable[_Union[OpTime, _Mapping]]] = ..., structure: _Optional[str] = ..., holders: _Optional[_Iterable[_Union[Holder, _Mapping]]] = ..., peaks: _Optional[_Iterable[_Union[Peak, _Mapping]]] = ..., timeline: _Optional[_Union[Timeline, _Mapping]] = ...) -> None: ...
 
 class RenewRequest(_message.Message):
     __slots__ = ("session",)

@@ -8,7 +8,7 @@ import mmap
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -93,6 +93,19 @@ class Account:
     lock: threading.RLock
     spill_from: int = _NO_LIMIT
     """The charge from which its storage may be spilled."""
+    held: int = 0
+    """What has been charged through this very object. Its branches share only its `cells`."""
+    site: int = 0
+    """That of the call for which it is being charged."""
+    peak: int = 0
+    peak_site: int = 0
+
+    def branch(self) -> "Account":
+        """The same account, with figures of its own, for one session."""
+        return replace(self, held=0, site=0, peak=0, peak_site=0)
+
+    def reset_peak(self) -> None:
+        self.peak, self.peak_site = self.held, 0
 
     @property
     def room(self) -> int:
@@ -115,11 +128,14 @@ class Reservation:
         account.lock.acquire()  # A `with` here and in `release` would cost a small op 4%.
         if fits := (used := cells[_USED] + size) <= cells[_CEILING]:
             cells[_USED] = used
+            account.held += size
         account.lock.release()
         # Another process may have just lowered the ceiling, and not seen this charge.
         if not fits or used > cells[_CEILING]:
             account.ledger.charge(account, size, entered=size * fits)
         self.size += size
+        if account.held > account.peak:
+            account.peak, account.peak_site = account.held, account.site
         if size >= _LARGE_BYTES and account.device.make_room:
             account.device.make_room(size)
 
@@ -139,6 +155,7 @@ class Reservation:
             account, self.size = self.account, keep
             account.lock.acquire()
             account.cells[_USED] -= size
+            account.held -= size
             account.lock.release()
 
     __del__ = release
@@ -291,6 +308,7 @@ class Ledger:
     def charge(self, account: Account, size: int, *, entered: int = 0, is_certain: bool = False) -> None:
         with self._lock:
             account.cells[_USED] -= entered
+            account.held -= entered
         pool = account.device
         while (left := self._try_charge(account, size, is_certain)) is not None:
             lack = size - left[0] if pool is self.host and size <= self.room(account) else 0
@@ -323,6 +341,7 @@ class Ledger:
             left = int(by_column[column]), int(by_user[account.row, column])
             if fits := is_certain or size <= min(left):
                 account.cells[_USED] += size
+                account.held += size
             by_column, by_user = self._free(used := rows[..., _USED].copy())
             columns_share = by_column // (2 * len(rows) * self._shares_pool.sum(0))
             share = np.minimum(columns_share, by_user[:, None] // (2 * len(self._columns)))

@@ -10,7 +10,7 @@ from teletensor_protocol.codec import HostArray
 from teletensor_protocol.errors import Error, InvalidArgument, InvalidType, from_reason
 from teletensor_protocol.spec import Number, Spec
 from teletensor_protocol.v1.service_pb2 import TensorInfo
-from teletensor_protocol.v1.session_pb2 import Failure
+from teletensor_protocol.v1.session_pb2 import Failure, Holders
 from teletensor_server.engines.base import Array, Engine
 from teletensor_server.memory.accounts import HANDLE_BYTES, Account, Reservation
 from teletensor_server.memory.locks import StorageLock
@@ -31,13 +31,15 @@ class Storage:
 
     __slots__ = (
         "__weakref__", "_used_at", "_writes", "buffer", "engine", "lock", "memo", "origin", "readers", "reservation",
-        "spec", "unchecked", "views",
+        "site", "spec", "unchecked", "views",
     )  # fmt: skip
 
     def __init__(self, reservation: Reservation, spec: Spec, buffer: Array) -> None:
         self.reservation = reservation
         account = reservation.account
         self.engine = account.engine
+        self.site = account.site
+        """That of the call or the command that made it."""
         self.spec = spec
         self.buffer = buffer
         self._writes = 0
@@ -208,17 +210,19 @@ class Spoiled:
     It keeps no exception, whose traceback would keep the operands alive.
     """
 
-    __slots__ = ("message", "reason", "site")
+    __slots__ = ("holders", "message", "reason", "site")
     spec = None
 
-    def __init__(self, error: Error, site: int) -> None:
-        self.reason, self.message, self.site = error.reason, str(error), site
+    def __init__(self, error: Error, site: int, holders: bytes = b"") -> None:
+        """`holders` is a serialized `Holders`, for a lack of memory."""
+        self.reason, self.message, self.site, self.holders = error.reason, str(error), site, holders
 
     def error(self) -> Error:
         return from_reason(self.reason, self.message)
 
     def failure(self) -> Failure:
-        return Failure(reason=self.reason, message=self.message, site=self.site)
+        holders = Holders.FromString(self.holders) if self.holders else None
+        return Failure(reason=self.reason, message=self.message, site=self.site, holders=holders)
 
 
 class SpoiledOperand(Exception):

@@ -1,6 +1,7 @@
 """One checked signature, ready to run on any operands that fit it. Every op on the server runs here."""
 
 import time
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
 from operator import call
@@ -23,6 +24,8 @@ from teletensor_server.memory.writes import Access, locked
 from teletensor_server.runtime import turns
 from teletensor_server.runtime.op_context import OpContext
 from teletensor_server.runtime.operands import as_number, is_viewable, loader
+
+_new = object.__new__
 
 
 class Call:
@@ -115,7 +118,8 @@ class Call:
         try:
             if context.cancelled:
                 raise Cancelled("cancelled before it ran")
-            named = False
+            account, named = context.accounts[engine], False
+            account.site = site
             for position, spec in self._tensors:
                 value = operands[position]
                 if (value.spec is not spec and value.spec != spec) or value.storage.engine is not engine:
@@ -124,14 +128,16 @@ class Call:
                     named = True
             if self.fusible and may_defer and (results := self.defer(context, operands, site)) is not None:
                 return results
-            if named or context.profile is not None:
-                return self._execute_with_care(context, operands)
-            return self._execute(self, context, context.accounts[engine], operands)
+            if named or context.is_watched:
+                return self._execute_with_care(context, account, operands, site)
+            return self._execute(self, context, account, operands)
         except Exception as error:
             return self.fail(context, error, site)
 
     def fail(self, context: OpContext, error: Exception, site: int) -> Sequence[Result]:
-        spoiled = context.spoil(error if isinstance(error, SpoiledOperand) else self.op.blame(typed(error)), site)
+        cause = error if isinstance(error, SpoiledOperand) else self.op.blame(typed(error))
+        traceback.clear_frames(error.__traceback__)  # What the call has reserved is no holder of memory.
+        spoiled = context.spoil(cause, site, self.engine)
         if follow_up := registry.AFTER_FAILURE.get(self.op):
             follow_up(context, spoiled.error(), **registry.named_by(follow_up, self._attrs))
         if self.has_effects or not self.result_count:
@@ -149,15 +155,33 @@ class Call:
         device = value.storage.engine.name
         raise InvalidArgument(f"expected {spec!r} on {self.engine.name}, but got {value.spec!r} on {device}")
 
-    def _execute_with_care(self, context: OpContext, operands: list[Any]) -> Sequence[Value]:
-        """Under the locks of named storage, and timed if the session is being profiled."""
+    def _execute_with_care(
+        self, context: OpContext, account: Account, operands: list[Any], site: int
+    ) -> Sequence[Value]:
+        """Under the locks of named storage, and timed or searched for NaNs if the session has asked for that."""
         with locked([operands[i] for i, _ in self._tensors], [operands[i] for i in self.writes], context.journal):
-            started = time.perf_counter()
-            results = self._execute(self, context, context.accounts[self.engine], operands)
+            if context.nans is None or (self.plan.views and self.out is None):
+                return self._execute_timed(context, account, operands, site)
+            run = partial(self._execute_timed, context, account, operands, site)
+            return context.nans.watch(self.op, site, *self._sources_and_targets(operands), run)
+
+    def _execute_timed(self, context: OpContext, account: Account, operands: list[Any], site: int) -> Sequence[Value]:
+        started = time.perf_counter()
+        results = self._execute(self, context, account, operands)
         if context.profile is not None:
             self.engine.synchronize()
-            context.profile.add(self.op.name, time.perf_counter() - started)
+            context.profile.add(
+                self.op.name, self.engine.name, self.specs, site, started, time.perf_counter() - started
+            )
         return results
+
+    def _sources_and_targets(self, operands: list[Any]) -> tuple[list[Any], list[Value]]:
+        """The operands that it reads, and those that it writes."""
+        operands, narrow = operands.copy(), self.plan.narrow
+        if narrow and 0 in self.writes:
+            operands[0] = operands[0].view(narrow.spec, _offset(narrow, operands))
+        sources = [x for x, spec in zip(operands, self.specs, strict=True) if spec]
+        return sources if self.out is None else sources[:-1], [operands[i] for i in self.writes]
 
     def _views(self, context: OpContext, account: Account, operands: list[Any]) -> Sequence[Value]:
         views = []
@@ -174,7 +198,10 @@ class Call:
 
     def _single(self, context: OpContext, account: Account, operands: list[Any]) -> Sequence[Value]:
         """One fresh result. A short cut of `_general`, in which a small op takes 60% longer."""
-        reservation, spec = Reservation(account, self.charge), self._result
+        # `Reservation(account, self.charge)`, whose own call would take 3% of a small op's time.
+        reservation, spec = _new(Reservation), self._result
+        reservation.account, reservation.size = account, 0
+        reservation.grow(self.charge)
         if len(operands) == 2:  # The most common case, in which `map` takes a tenth of a small op's time.
             first, second = self.loaders
             arrays = [first(operands[0]), second(operands[1])]

@@ -20,14 +20,14 @@ _FALSE_BELOW = 1e-6
 _HISTORY = Spec.new((), dtypes.INT64)
 
 
-class _History(Value):
+class History(Value):
     """What each pass of a loop has kept for its gradient. To all else it is a tensor that holds a zero."""
 
     __slots__ = ("passes",)
     passes: list[list[Value]]
 
 
-class _Repeated(ABC):
+class Repeated(ABC):
     def __init__(self, message: pb.Loop | pb.Replay, table: IdTable, specs: Sequence[Spec | None]) -> None:
         body = table.find(message.body).runnable
         if not isinstance(body, Program) or any(spec.number for spec in body.inputs):
@@ -51,6 +51,8 @@ class _Repeated(ABC):
     def run(self, context: OpContext, operands: list[Any], site: int) -> Sequence[Result]:
         """The first failure ends the loop, which might otherwise never end, and spoils all of its results."""
         context.settle()
+        context.note_site(site)
+        context.in_hand.append([])
         earlier = None
         try:
             context.verify_writes()
@@ -58,10 +60,12 @@ class _Repeated(ABC):
             values = [usable(operand) for operand in operands]
             self._require([value.spec for value in values] == self._specs)
             operands.clear()
+            context.in_hand[-1].append(values)
             return self._loop(context, values, site)
         except Exception as error:
             spoiled = context.spoil(error, site)
         finally:
+            context.in_hand.pop()
             context.unreported = earlier or context.unreported
         if self.has_effects or not self._result_count:
             context.report(spoiled)
@@ -89,11 +93,13 @@ def _take(values: list[Value], count: int) -> list[Value]:
 
 
 def _holds(condition: Value) -> bool:
+    if condition.storage.lock is None:  # An empty `with` would take 3% of a short pass.
+        return abs(as_number(condition)) > _FALSE_BELOW
     with condition.storage.reading():
         return abs(as_number(condition)) > _FALSE_BELOW
 
 
-class Loop(_Repeated):
+class Loop(Repeated):
     def __init__(self, message: pb.Loop, table: IdTable, specs: Sequence[Spec | None]) -> None:
         super().__init__(message, table, specs)
         outputs, states = self.body.results or (), self.body.inputs[: message.states]
@@ -112,6 +118,7 @@ class Loop(_Repeated):
         states = _take(operands, self._states)
         stacks: list[list[Value]] = [[] for _ in self._rows]
         kept: list[list[Value]] = []
+        context.in_hand[-1] += stacks, kept
         bookkeeping = from_number(account, 0, _HISTORY).storage
         steps = 0
         while _holds(condition):
@@ -130,9 +137,10 @@ class Loop(_Repeated):
                 # A pass may keep nothing but old values, and must still run into the limit.
                 bookkeeping.reservation.grow(HANDLE_BYTES)
             del outputs
+        context.note_site(site)
         results = [*states, *(_stack(context, *pair, account) for pair in zip(stacks, self._rows, strict=True))]
         if self._keeps:
-            history = _History(bookkeeping, 0, _HISTORY)
+            history = History(bookkeeping, 0, _HISTORY)
             history.passes = kept
             results.append(history)
         return results
@@ -150,7 +158,7 @@ def _stack(context: OpContext, rows: list[Value], row: Spec, account: Account) -
     return stack
 
 
-class Replay(_Repeated):
+class Replay(Repeated):
     def __init__(self, message: pb.Replay, table: IdTable, specs: Sequence[Spec | None]) -> None:
         super().__init__(message, table, specs)
         states = self.body.inputs[: message.states]
@@ -160,8 +168,9 @@ class Replay(_Repeated):
     def _loop(self, context: OpContext, operands: list[Value], site: int) -> list[Value]:
         (history,) = _take(operands, 1)
         states, stacks = _take(operands, self._states), _take(operands, self._stacks)
-        if not isinstance(history, _History):
+        if not isinstance(history, History):
             raise InvalidArgument("a replay needs the history of a loop")
+        context.in_hand[-1] += history, stacks
         self._require(all(stack.spec.shape[:1] == (len(history.passes),) for stack in stacks))
         for position, kept in reversed(list(enumerate(history.passes))):
             rows = [_row(context, stack, position) for stack in stacks]

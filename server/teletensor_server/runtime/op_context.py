@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
-from teletensor_protocol.errors import Cancelled, Error, InvalidArgument, quote
+from teletensor_protocol.errors import Cancelled, Error, InvalidArgument, OutOfMemory, quote
 from teletensor_server.config import Config
 from teletensor_server.engines.base import Engine
 from teletensor_server.errors import typed
@@ -15,6 +15,8 @@ from teletensor_server.memory.checks import Checks
 from teletensor_server.memory.values import Spoiled, SpoiledOperand
 from teletensor_server.memory.writes import Journal
 from teletensor_server.runtime.activity import Activity
+from teletensor_server.runtime.nans import NanWatch
+from teletensor_server.runtime.profile import Profile
 from teletensor_server.runtime.turns import Turns
 
 _T = TypeVar("_T")
@@ -32,14 +34,6 @@ class Pending(Protocol):
     def allows(self, call: Any, operands: Sequence[Any]) -> bool: ...
 
     def run(self) -> None: ...
-
-
-class Profile(dict[str, tuple[int, float]]):
-    """The calls of each op, and the seconds in them."""
-
-    def add(self, op: str, seconds: float) -> None:
-        calls, total = self.get(op, (0, 0.0))
-        self[op] = calls + 1, total + seconds
 
 
 class OpContext:
@@ -66,7 +60,14 @@ class OpContext:
         self.journal: Journal = set()
         self.on_failure: Callable[[Error], Error] = lambda error: error
         """Is told of each op that fails by itself, and not for a spoiled operand. It may say more of the cause."""
+        self.find_holders: Callable[[Engine | None], bytes] | None = None
+        """Gives the serialized `Holders` of a device that has run out of memory, or of all if it is not known which."""
+        self.in_hand: list[list[Any]] = []
+        """The values of running programs and loops, which have no ids, in lists that may nest."""
         self.profile: Profile | None = None
+        self.nans: NanWatch | None = None
+        self.is_watched = False
+        """Whether it has either of those two."""
         self.chain: Pending | None = None
         """Whoever touches values other than through a call must `settle` it first."""
         self.queued: set[Engine] = set()
@@ -86,6 +87,15 @@ class OpContext:
             if device in ("", engine.name):
                 return account
         raise InvalidArgument(f"this server has no device {quote(device)}; it has {', '.join(self.config.devices)}")
+
+    def note_site(self, site: int) -> None:
+        """What is allocated from now on is for this site."""
+        for account in self.accounts.values():
+            account.site = site
+
+    def watch(self, profile: Profile | None, nans: NanWatch | None) -> None:
+        self.profile, self.nans = profile, nans
+        self.is_watched = profile is not None or nans is not None
 
     def cancel(self, marker: float = math.inf) -> None:
         """Skip ops until the stream reaches `marker`, unless it has already. The default is for good."""
@@ -156,13 +166,14 @@ class OpContext:
             self.report(spoiled)
         self._checks.of_writes = 0
 
-    def spoil(self, failure: Exception, site: int) -> Spoiled:
+    def spoil(self, failure: Exception, site: int, engine: Engine | None = None) -> Spoiled:
         """A loop that keeps failing shares one record, since spoiled handles cannot be charged for."""
         if isinstance(failure, SpoiledOperand):
             return failure.spoiled
         error, latest = self.on_failure(typed(failure)), self._latest
-        if latest is None or (latest.site, latest.message) != (site, str(error)):
-            self._latest = latest = Spoiled(error, site)
+        holders = self.find_holders(engine) if self.find_holders and isinstance(error, OutOfMemory) else b""
+        if latest is None or (latest.site, latest.message, latest.holders) != (site, str(error), holders):
+            self._latest = latest = Spoiled(error, site, holders)
         return latest
 
     def report(self, spoiled: Spoiled) -> None:

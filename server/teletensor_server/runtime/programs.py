@@ -27,6 +27,7 @@ class Program:
     def __init__(self, message: pb.Program, table: IdTable, context: OpContext, specs: Sequence[Spec | None]) -> None:
         code = message.code
         self._reservation = Reservation(context.host_account, _BYTES_PER_CODE_BYTE * (len(code) + 8 * len(specs)))
+        self.site = context.host_account.site
         self._registers: list[Any] = []
         self._specs: list[Spec | None] = []
         self._places: dict[int, int] = {}
@@ -48,9 +49,14 @@ class Program:
         self.results: Sequence[Spec] | None = [spec for i in self._outputs if (spec := self._specs[i])]
         self.has_effects = any(step.runnable.has_effects for step in self._steps)
         self.depth = max((step.runnable.depth for step in self._steps), default=0)
+        self.loops = [step.runnable for step in self._steps if step.runnable.depth]
         self._plan_frees()
         self._parts = list(with_stretches(self._steps, self._registers))
         del self._specs, self._places
+
+    @property
+    def nbytes(self) -> int:
+        return self._reservation.size
 
     def _allot(self, constant: object, spec: Spec | None) -> int:
         self._registers.append(constant)
@@ -113,12 +119,16 @@ class Program:
         """Each step fails on its own, as it would in the stream. It empties `operands`, to free them early."""
         if context.cancelled:
             return [context.spoil(Cancelled("cancelled before it ran"), site)] * len(self._outputs)
-        return context.finish(partial(self._run, context, operands, site))
-
-    def _run(self, context: OpContext, operands: list[Any], site: int) -> Sequence[Result]:
         registers = self._registers.copy()
         registers[: len(operands)] = operands
         operands.clear()
+        context.in_hand.append(registers)
+        try:
+            return context.finish(partial(self._run, context, registers, site))
+        finally:
+            context.in_hand.pop()
+
+    def _run(self, context: OpContext, registers: list[Any], site: int) -> Sequence[Result]:
         for place, account, spec in self._numbers:
             try:
                 registers[place] = from_number(account, registers[place], spec)

@@ -130,7 +130,8 @@ class Stretch:
         kept = self._places.keys() - self._inputs.keys() - set(self._frees)
         self._kept_views = [(place, at) for place in kept if (at := self._places[place]).root != place]
         roots = {self._places[place].root for place in kept} - self._inputs.keys()
-        self._kept = [(root, self._slot_of[self._places[root]], self._places[root].spec) for root in roots]
+        sites = {step.results.start: step.site for step in steps if step.runnable.results}
+        self._kept = [(root, self._slot_of[self._places[root]], self._places[root].spec, sites[root]) for root in roots]
 
     def _add(self, step: Step, constants: Sequence[Any]) -> None:
         call = step.runnable
@@ -191,13 +192,14 @@ class Stretch:
 
     def run(self, context: OpContext, registers: list[Any]) -> bool:
         """False if anything is out of the ordinary. Then it has changed nothing, and its steps must run one by one."""
-        if context.chain is not None or context.profile is not None or context.cancelled:
+        if context.chain is not None or context.is_watched or context.cancelled:
             return False
         for register, spec in self._inputs.items():
             x = registers[register]
             if x.spec != spec or x.storage.lock or x.storage.origin or x.storage.engine is not self._engine:
                 return False
         account, slots = context.accounts[self._engine], self._slots.copy()
+        account.site = self.steps[-1].site
         try:
             reservation = Reservation(account, self._charge)
         except Error:
@@ -211,14 +213,15 @@ class Stretch:
             read = slots.__getitem__
             for function, operands, result in self._actions:
                 slots[result] = function(*map(read, operands))
-            for register, slot, spec in self._kept:
+            for register, slot, spec, site in self._kept:
+                account.site = site
                 storage = Storage(reservation.split(spec.nbytes + HANDLE_BYTES), spec, slots[slot])
                 registers[register] = Value(storage, 0, spec)
             reservation.release()
             for register, (root, offset, spec) in self._kept_views:
                 registers[register] = registers[root].handle(account, spec, offset)
         except Exception as error:  # The machine itself has run out of memory.
-            context.report(spoiled := context.spoil(error, self.steps[0].site))
+            context.report(spoiled := context.spoil(error, self.steps[0].site, self._engine))
             for register in self._places.keys() - self._inputs.keys():
                 registers[register] = spoiled
         for register in self._frees:

@@ -8,14 +8,18 @@ from teletensor_protocol.errors import InvalidArgument
 from teletensor_protocol.v1 import session_pb2 as pb
 from teletensor_protocol.v1.session_pb2 import Answer, Command, Lookup, Move, Nothing, Publish, Signature
 from teletensor_protocol.v1.tensor_pb2 import IntList
+from teletensor_server.engines.base import Engine
 from teletensor_server.memory import lazy
 from teletensor_server.memory.inbox import Inbox
 from teletensor_server.memory.values import Value
 from teletensor_server.memory.windows import SessionWindow
+from teletensor_server.runtime import holdings
 from teletensor_server.runtime.declarations import Declared, check_signature
 from teletensor_server.runtime.id_table import IdTable
 from teletensor_server.runtime.loops import Loop, Replay
-from teletensor_server.runtime.op_context import OpContext, Profile
+from teletensor_server.runtime.nans import NanWatch
+from teletensor_server.runtime.op_context import OpContext
+from teletensor_server.runtime.profile import Profile
 from teletensor_server.runtime.programs import Program
 from teletensor_server.worker.names import Names
 from teletensor_server.worker.resources import Resources
@@ -44,14 +48,17 @@ class Commands(TransferCommands):
         self._context.activity.begin(action or "")
         if action not in _NEED_NO_VALUES:
             self._context.settle()
+        self._context.note_site(command.site)
         try:
             if action is None:
                 raise InvalidArgument("the server does not know this command; is the SDK newer than it?")
             if command.request and action not in _MOVE_DATA:
                 self._context.verify_writes()
+                if self._context.nans is not None:
+                    self._context.nans.judge()
             answer: Answer = getattr(self, action)(command.id, getattr(command, action)) or Answer()
         except Exception as error:
-            spoiled = self._context.spoil(error, command.site)
+            spoiled = self._context.spoil(error, command.site, self._engine_of(command))
             answer = Answer(failure=spoiled.failure())
             if not command.request and action in _SPOIL:
                 self._table.release(command.id)
@@ -60,6 +67,13 @@ class Commands(TransferCommands):
                 self._context.report(spoiled)
         answer.request = command.request
         return answer if command.request else None
+
+    def _engine_of(self, command: Command) -> Engine | None:
+        """That of the device on which it makes a tensor, if it names one."""
+        action = command.WhichOneof("action")
+        message = command.recall.put if action == "recall" else action and getattr(command, action)
+        device = getattr(message, "device", None)
+        return next((engine for engine in self._context.accounts if device in ("", engine.name)), None)
 
     def declare(self, id: int, signature: Signature) -> None:
         self._table.declare(id, check_signature(signature, self._context), signature.SerializeToString())
@@ -143,6 +157,21 @@ class Commands(TransferCommands):
         self._store.checkpoint(self._context.user)
 
     def profile(self, id: int, on: bool) -> Answer:
-        before, self._context.profile = self._context.profile, Profile() if on else None
-        times = before.items() if before else ()
-        return Answer(times=[pb.OpTime(op=op, calls=calls, seconds=seconds) for op, (calls, seconds) in times])
+        context, before = self._context, self._context.profile or Profile()
+        context.watch(Profile() if on else None, context.nans)
+        return Answer(times=before.by_op(), timeline=before.timeline() if id else None)
+
+    def debug_nans(self, id: int, on: bool) -> None:
+        context = self._context
+        nans = context.nans or NanWatch(context.report)
+        nans.blocks += 1 if on else -1
+        if not on:
+            nans.judge(at_end=True)
+        context.watch(context.profile, nans if nans.blocks > 0 else None)
+
+    def memory(self, id: int, reset: bool) -> Answer:
+        accounts = self._context.accounts.values()
+        peaks = [pb.Peak(device=x.engine.name, size_bytes=x.peak, site=x.peak_site) for x in accounts if x.peak]
+        for account in accounts if reset else ():
+            account.reset_peak()
+        return Answer(holders=holdings.survey(self._context, self._table), peaks=peaks)

@@ -3,14 +3,16 @@
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from teletensor_protocol.errors import Error, InvalidArgument, OutOfMemory, SessionLost
+from teletensor_protocol.errors import InvalidArgument, NotFound, SessionLost
 from teletensor_protocol.v1.admin_pb2 import SessionInfo
+from teletensor_protocol.v1.session_pb2 import Holder
 from teletensor_protocol.v1.window_pb2 import OpenWindowResponse
-from teletensor_server.memory.accounts import HANDLE_BYTES
+from teletensor_server.engines.base import Engine
+from teletensor_server.memory.accounts import HANDLE_BYTES, Account
 from teletensor_server.memory.inbox import Inbox
 from teletensor_server.memory.transfers import Inbound, Outbound
 from teletensor_server.memory.values import Value
@@ -22,6 +24,7 @@ from teletensor_server.runtime.op_context import OpContext
 from teletensor_server.worker.commands import Commands
 from teletensor_server.worker.interpreter import interpret
 from teletensor_server.worker.resources import Resources
+from teletensor_server.worker.shortages import LargestHolders, Shortages
 
 _SHORT_JOURNAL = 1024
 
@@ -29,7 +32,10 @@ _SHORT_JOURNAL = 1024
 class WorkerSession:
     """Any thread may call any method, and only `run` and `free` wait for a running batch."""
 
-    def __init__(self, context: OpContext, resources: Resources, inbox: Inbox) -> None:
+    def __init__(
+        self, context: OpContext, resources: Resources, inbox: Inbox, outside: Callable[[OpContext], list[Holder]]
+    ) -> None:
+        """`outside` gives what holds memory besides a session."""
         self._context = context
         self._resources = resources
         self._window = SessionWindow(resources.reserve_window)
@@ -38,7 +44,8 @@ class WorkerSession:
         self._max_handles = sum(pool.limit for pool in {x.device for x in context.accounts.values()}) / HANDLE_BYTES
         """More than this cannot all have been charged for."""
         self._max_journal = _SHORT_JOURNAL
-        context.on_failure = self._shortages = _Shortages(context.on_failure, resources.note_shortages)
+        context.on_failure = self._shortages = Shortages(context.on_failure, resources.note_shortages)
+        context.find_holders = LargestHolders(context, table, outside)
         self._busy = threading.Lock()
         self._idle: threading.Timer | None = None
         self._closed = False
@@ -50,6 +57,18 @@ class WorkerSession:
 
     def tensors(self) -> list[Value]:
         return self._table.tensors()
+
+    @property
+    def accounts(self) -> Mapping[Engine, Account]:
+        return self._context.accounts
+
+    @property
+    def window_bytes(self) -> int:
+        try:
+            self._window.get()
+        except NotFound:
+            return 0
+        return WINDOW_BYTES
 
     def stranded_bytes(self) -> int:
         """What it holds, if its client is not connected."""
@@ -115,7 +134,7 @@ class WorkerSession:
         with self._busy:
             if self._idle is not None:
                 self._idle.cancel()
-            self._idle = self._context.chain = None
+            self._idle = self._context.chain = self._context.find_holders = None
             self._table.clear()
             self._context.state.clear()
         return self._context.journal
@@ -150,21 +169,3 @@ class WorkerSession:
         if (transfer := self._table.transfers.get(id)) is None:
             raise InvalidArgument(f"the session has no transfer {id}")
         window.copy(transfer, offset, place, size)
-
-
-class _Shortages:
-    """A lack of memory is the operator's business too, who hears of it once for each batch."""
-
-    def __init__(self, explain: Callable[[Error], Error], note: Callable[[int, str], None]) -> None:
-        self._explain, self._note = explain, note
-        self._count, self._latest = 0, ""
-
-    def __call__(self, error: Error) -> Error:
-        if isinstance(error, OutOfMemory):
-            self._count, self._latest = self._count + 1, str(error)
-        return self._explain(error)
-
-    def report(self) -> None:
-        if self._count:
-            count, self._count = self._count, 0
-            self._note(count, self._latest)

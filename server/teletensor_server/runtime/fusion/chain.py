@@ -50,6 +50,8 @@ class FusingCall(Call):
 
     def defer(self, context: OpContext, operands: list[Any], site: int) -> Sequence[Value] | None:
         """The session's chain has allowed the call, but it may be unable even to start one."""
+        if context.nans is not None:  # A sweep would not say which of its calls has made a NaN.
+            return None
         chain = context.chain if isinstance(context.chain, Chain) else Chain(context, self)
         if chain is not context.chain and not chain.admits(self, operands):
             return None
@@ -117,6 +119,7 @@ class Chain:
             return ()
         if call.out is None:
             value = Deferred(self._nowhere, 0, call.plan.results[0])
+            value.site = site
         else:
             value, node.operands[-1].value = operands[-1], None
         value.node, node.value = node, weakref.ref(value)
@@ -127,6 +130,7 @@ class Chain:
         context, started = self._context, time.perf_counter()
         self._views.clear()
         self._written.clear()
+        self._account.site = self._nodes[-1].site
         try:
             sweep = None if context.cancelled else Sweep(self._nodes, self._account, context.config.threads)
         except MemoryError:
@@ -137,15 +141,17 @@ class Chain:
         try:
             sweep.run(context)
         except Exception as error:
-            spoiled = context.spoil(error, self._nodes[0].site)
+            spoiled = context.spoil(error, self._nodes[0].site, self._account.engine)
             context.report(spoiled)
             for node in self._nodes:
                 node.result = spoiled
-        for node in self._nodes:
+        share = (time.perf_counter() - started) / len(self._nodes)
+        for position, node in enumerate(self._nodes):
             if (value := node.held) is not None and node.result is not None:
                 value.become(node.result)
             if context.profile is not None:
-                context.profile.add(node.call.op.name, (time.perf_counter() - started) / len(self._nodes))
+                call, start = node.call, started + position * share
+                context.profile.add(call.op.name, call.engine.name, call.specs, node.site, start, share)
 
     def _run_one_by_one(self) -> None:
         """Inputs are then freed between the ops, which may just fit, and each op can fail on its own."""

@@ -11,8 +11,9 @@ from teletensor_server.runtime.call import Call
 class Deferred(Value):
     """It has its spec, but no storage of its own while it has a `node`."""
 
-    __slots__ = ("node", "spoiled")
+    __slots__ = ("node", "site", "spoiled")
     node: "Node | None"
+    site: int
     spoiled: Spoiled
 
     def become(self, result: Result) -> None:
@@ -21,6 +22,7 @@ class Deferred(Value):
             self.spec, self.spoiled = None, result  # type: ignore[assignment]
         else:
             self.storage, self.spec = result.storage, result.spec
+            self.storage.site = self.site
 
 
 class Input(Value):
