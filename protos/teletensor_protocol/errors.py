@@ -61,6 +61,10 @@ class NotANumber(Error, FloatingPointError, reason="NOT_A_NUMBER", status=Status
 class OutOfMemory(Error, MemoryError, reason="OUT_OF_MEMORY", status=StatusCode.RESOURCE_EXHAUSTED):
     """The device's memory limit, or the user's, would be passed."""
 
+    def __reduce__(self) -> tuple[object, ...]:
+        # Dask pickles errors with tblib, whose own way fails for a subclass of MemoryError.
+        return type(self), self.args, vars(self)
+
 
 class LimitExceeded(Error, ValueError, reason="LIMIT_EXCEEDED", status=StatusCode.RESOURCE_EXHAUSTED):
     """One of the server's stated limits would be passed."""

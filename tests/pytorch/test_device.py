@@ -271,6 +271,18 @@ def test_an_op_without_a_lowering_runs_on_the_cpu_and_says_so(session, place, mo
     assert session.stats().fallbacks == {"aten.special_airy_ai.default": 2}
 
 
+@pytest.mark.parametrize("module", ["teletensor", "accelerator"])
+def test_the_peak_of_memory_is_kept_until_it_is_reset(place, module):
+    module, size = getattr(torch, module), 4 * 2**20
+    kept = torch.ones(size // 4, device=place)
+    dropped = torch.ones(size, device=place)
+    assert dropped[0] == kept[0]
+    del dropped
+    assert module.max_memory_allocated(place) >= module.memory_allocated(place) + 3.9 * size
+    module.reset_peak_memory_stats(place)
+    assert size <= module.max_memory_allocated(place) < 2 * size
+
+
 def test_the_accelerator_module_means_the_device(place, session):
     torch.accelerator.empty_cache()
     before = torch.accelerator.memory_allocated(place)

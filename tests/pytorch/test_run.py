@@ -47,6 +47,10 @@ torch.cuda.empty_cache()
 assert out.dtype is torch.float16 and scaler.is_enabled() and loss < 0.1 and start.elapsed_time(end) > 0
 free, total = torch.cuda.mem_get_info()
 assert 0 < torch.cuda.memory_allocated() <= total - free and torch.cuda.get_device_properties(0).total_memory == total
+torch.ones(2**22, device="cuda").sort()[0][0].item()
+peak = torch.cuda.max_memory_allocated()
+torch.cuda.reset_peak_memory_stats()
+assert torch.cuda.memory_allocated() <= torch.cuda.max_memory_allocated() < peak - 2**24
 
 state = torch.cuda.get_rng_state()
 first = torch.rand(3, device="cuda")

@@ -10,9 +10,6 @@ from teletensor._wire import sites
 from teletensor._wire.link import next_id
 from teletensor_protocol.errors import Error, OutOfMemory
 
-# Dask pickles errors with tblib, which cannot rebuild this one by itself, and would send a bare Exception.
-OutOfMemory.__reduce__ = lambda self: (type(self), self.args)  # type: ignore[method-assign, attr-defined]
-
 
 def is_final(key: object) -> bool:
     """Whether the task joins an array's chunks for `compute`. The whole may well fit no server."""

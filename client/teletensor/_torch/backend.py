@@ -1,6 +1,5 @@
 """`torch.teletensor`: what `torch.cuda` is to CUDA. A device is an index, a name or a `torch.device`."""
 
-import warnings
 from contextlib import nullcontext
 from typing import Any
 
@@ -12,7 +11,6 @@ from teletensor._core.session import Session
 from teletensor._ops import random
 from teletensor._torch import devices, storage
 from teletensor._torch.private import NAME
-from teletensor._wire import sites
 from teletensor_protocol.ops.random import SEED
 from teletensor_protocol.v1.service_pb2 import DeviceInfo, GetServerInfoRequest
 from teletensor_protocol.v1.service_pb2_grpc import TensorServiceStub
@@ -24,7 +22,9 @@ __all__ = [
     "is_available",
     "manual_seed",
     "manual_seed_all",
+    "max_memory_allocated",
     "memory_allocated",
+    "reset_peak_memory_stats",
     "set_rng_state",
     "synchronize",
 ]
@@ -77,8 +77,14 @@ def memory_allocated(device: Any = None) -> int:
 
 
 def max_memory_allocated(device: Any = None) -> int:
-    warnings.warn("the server keeps no peak of memory, so this is what is in use now", stacklevel=sites.stacklevel())
-    return memory_allocated(device)
+    """The most that the device's session has taken at once, with the ops' scratch space. It waits."""
+    memory = _ours(device).session.memory()
+    return max(memory.peak_bytes, memory.memory_bytes)  # The peak leaves out named tensors.
+
+
+def reset_peak_memory_stats(device: Any = None) -> None:
+    """Start `max_memory_allocated` afresh. It waits."""
+    _ours(device).session.memory(reset_peak=True)
 
 
 def mem_get_info(device: Any = None) -> tuple[int, int]:

@@ -100,8 +100,12 @@ class Cuda:
 
     max_memory_reserved = max_memory_allocated
 
+    def reset_peak_memory_stats(self, device: Any = None) -> None:
+        backend.reset_peak_memory_stats(self._place(device))
+
+    reset_max_memory_allocated = reset_peak_memory_stats
+
     empty_cache = init = ipc_collect = staticmethod(backend.empty_cache)
-    reset_peak_memory_stats = reset_max_memory_allocated = empty_cache
 
     def manual_seed(self, seed: int) -> None:
         backend.manual_seed_all(seed)

@@ -40,7 +40,7 @@ def as_one_op(route: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> A
 
 def _gradient_site() -> int:
     """That for the node which autograd is running, if its forward op ran within a block."""
-    node: Any = torch._C._current_autograd_node()
+    node = private.running_node()
     if node is None:
         return 0
     if _SITE not in node.metadata:

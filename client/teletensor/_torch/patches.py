@@ -76,7 +76,8 @@ _ACCELERATOR: dict[str, object] = {
     "get_memory_info": backend.mem_get_info,
     **dict.fromkeys(("memory_allocated", "memory_reserved"), backend.memory_allocated),
     **dict.fromkeys(("max_memory_allocated", "max_memory_reserved"), backend.max_memory_allocated),
-    **dict.fromkeys(("empty_cache", "reset_peak_memory_stats", "reset_accumulated_memory_stats"), backend.empty_cache),
+    "reset_peak_memory_stats": backend.reset_peak_memory_stats,
+    **dict.fromkeys(("empty_cache", "reset_accumulated_memory_stats"), backend.empty_cache),
 }
 """`torch.accelerator` now means this device, but would ask an allocator and a stream that only C++ can supply."""
 

@@ -88,6 +88,11 @@ def below_autocast() -> AbstractContextManager[None]:
     return guard
 
 
+def running_node() -> Any:
+    """The node of the graph that autograd is running in this thread, if any."""
+    return _C._current_autograd_node()
+
+
 # Patches.
 
 

@@ -157,6 +157,12 @@ def copy(source: Value, account: Account) -> Value:
     return value(account, Spec.new(source.spec.shape, source.spec.dtype), _Original(source, account))
 
 
+def kept_for(storage: Storage) -> tuple[Value | None, bool]:
+    """The tensor that has a lazy copy's values, if it is one; and whether it was made because the original changed."""
+    origin = storage.origin
+    return (origin._values, origin._is_own) if isinstance(origin, _Original) else (None, False)
+
+
 class _Original(Origin):
     is_copy = True
 

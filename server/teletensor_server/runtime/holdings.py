@@ -70,9 +70,9 @@ def _storages(found: list[Any]) -> dict[Storage, int]:
         elif isinstance(x, Value) and x.spec is not None and getattr(x, "node", None) is None:
             if type(x) is History and x.storage not in storages:
                 found += x.passes
-            origin = x.storage.origin
-            if isinstance(origin, lazy._Original) and (values := origin._values) is not None:
-                if origin._is_own:  # The original has changed, so the lazy copy has been made.
+            values, is_own = lazy.kept_for(x.storage)
+            if values is not None:
+                if is_own:
                     storages[values.storage] = x.storage.site
                     continue
                 found.append(values)
