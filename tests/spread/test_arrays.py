@@ -38,6 +38,12 @@ def fingerprint(x):
     return (x * np.cos(weights)[:, None]).sum(0)
 
 
+def gram(x):
+    """Of the same values in longer rows, whose products with each other are few enough for NumPy to check."""
+    x = x.reshape(-1, 32, x.shape[1]).reshape(-1, 32 * x.shape[1])
+    return fingerprint(x @ x.T)
+
+
 def same(function):
     return function, function
 
@@ -47,7 +53,8 @@ JOBS = {
     "std": same(lambda x: x.std(0)),
     "argmax": same(lambda x: x.argmax(0)),
     "along rows": same(lambda x: x.var(1).max()),
-    "x @ x.T": same(lambda x: fingerprint(x.T @ x)),
+    "x @ x.T": (lambda x: gram(x.rechunk((2 * ROWS, -1))), gram),
+    "x.T @ x": same(lambda x: fingerprint(x.T @ x)),
     "x - x.mean(0)": same(lambda x: fingerprint(x - x.mean(0))),
     "cumsum": same(lambda x: fingerprint(x.cumsum(0))),
     "rechunk": (lambda x: fingerprint(x.rechunk((2 * ROWS, 128))), fingerprint),
@@ -76,7 +83,8 @@ def small():
     return values, to_remote(da.from_array(values, chunks=(100, 60)))
 
 
-@pytest.mark.parametrize("names", [[*JOBS][4:], pytest.param([*JOBS][:4], marks=pytest.mark.slow)])
+@pytest.mark.filterwarnings("ignore:Increasing number of chunks")
+@pytest.mark.parametrize("names", [[*JOBS][5:], pytest.param([*JOBS][:5], marks=pytest.mark.slow)])
 def test_jobs_on_more_than_either_server_holds(client, stored, names):
     x = to_remote(da.from_zarr(stored)).persist()
     wait(x)
