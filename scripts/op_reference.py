@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 import teletensor as tt
+import teletensor.dask
 import teletensor.torch
 from teletensor_protocol import ops
 from teletensor_protocol.attributes import REQUIRED
