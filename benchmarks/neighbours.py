@@ -67,16 +67,18 @@ def _read(session):
 
 
 def _sharing(device, repeats, name, *flags):
-    reads, passes, shares = ([], []), ([], []), ([], [])
+    reads, passes, products, shares = ([], []), ([], []), ([], []), ([], [])
     matmul = {"work": lambda x: x @ x, "shape": (512, 512)}
     with _team(device, *flags) as server, server.connect(token=TOKENS["root"]) as reader:
         for _ in range(repeats):
             reads[0].append(_read(reader))
-            with _looping(server, "alice") as alice:
+            with _looping(server, "alice"):
                 reads[1].append(_read(reader))
-                passes[0].append(1e6 / _rates([alice]).sum())
-                with _looping(server, "bob") as bob:
-                    passes[1].append(1e6 / _rates([alice], [bob]).sum())
+            for samples, loop in ((passes, {}), (products, matmul)):
+                with _looping(server, "alice", **loop) as alice:
+                    samples[0].append(1e6 / _rates([alice]).sum())
+                    with _looping(server, "bob", **loop) as bob:
+                        samples[1].append(1e6 / _rates([alice], [bob]).sum())
             with contextlib.ExitStack() as stack:
                 loops = [stack.enter_context(_looping(server, user, **matmul)) for user in ["alice", *["bob"] * 4]]
                 for samples, rate in zip(shares, _rates(loops[:1], loops[1:]), strict=True):
@@ -84,6 +86,7 @@ def _sharing(device, repeats, name, *flags):
     groups = [
         ("a read", "µs", {"alone": reads[0], "beside a busy loop": reads[1]}),
         ("50 small ops", "µs", {"two users": passes[1], "one user": passes[0]}),
+        ("512² matmul", "µs", {"two users": products[1], "one user": products[0]}),
         ("512² matmul, side by side", "ms", {"a user with one session": shares[0], "a user with four": shares[1]}),
     ]
     return [Row(f"{name}: {title}", case, unit, x) for title, unit, cases in groups for case, x in cases.items()]

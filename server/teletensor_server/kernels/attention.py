@@ -18,7 +18,7 @@ def _weights_scratch(query: Spec, key: Spec, mask: Spec | None, *, result: Spec)
     return (4 * result.size + 2 * operands) * query.dtype.itemsize
 
 
-@kernel(ops.ATTENTION_WEIGHTS, scratch=_weights_scratch)
+@kernel(ops.ATTENTION_WEIGHTS, scratch=_weights_scratch, calls_blas=True)
 def attention_weights(
     xp: Namespace, query: Array, key: Array, attn_mask: Array | None, *, is_causal: bool, scale: float
 ) -> Array:
@@ -51,7 +51,7 @@ def _scratch(query: Spec, key: Spec, value: Spec, mask: Spec | None, *, result: 
     return copies + blockwise_attention.scratch(*folded, mask)
 
 
-@kernel(ops.ATTENTION, scratch=_scratch, widen=False)
+@kernel(ops.ATTENTION, scratch=_scratch, widen=False, calls_blas=True)
 def attention(
     xp: Namespace, *operands: Array, dropout_p: float, is_causal: bool, scale: float, result: Spec, scope: Scope
 ) -> Array:

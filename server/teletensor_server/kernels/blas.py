@@ -31,7 +31,7 @@ def axpy_in_one_pass(xp: Namespace, alpha: Array, x: Array, y: Array) -> None:
     y.addcmul_(x, alpha)
 
 
-@kernel(ops.GEMM)
+@kernel(ops.GEMM, calls_blas=True)
 def gemm(xp: Namespace, a: Array, b: Array, c: Array | None, alpha: Array | None, beta: Array | None) -> Array | None:
     return axpby(xp, xp.matmul(a, b), c, alpha, xp.zeros((), a.dtype) if beta is None else beta)
 

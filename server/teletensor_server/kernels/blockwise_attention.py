@@ -98,7 +98,7 @@ def _forward(xp: Namespace, scope: Scope, call: _Attention) -> tuple[Array, Arra
     return out, totals
 
 
-@kernel(ops.ATTEND, scratch=scratch, widen=False)
+@kernel(ops.ATTEND, scratch=scratch, widen=False, calls_blas=True)
 def attend(
     xp: Namespace, *operands: Any, scale: float, is_causal: bool, dropout_p: float, by_position: bool, scope: Scope
 ) -> Any:
@@ -132,7 +132,7 @@ def _backward(xp: Namespace, scope: Scope, call: _Attention, out: Array, g: Arra
     return [by_query, by_key, by_value, *([] if mask is None or by_mask is None else [by_mask.reshape(mask.shape)])]
 
 
-@kernel(ops.ATTEND_GRADIENT, scratch=scratch, widen=False)
+@kernel(ops.ATTEND_GRADIENT, scratch=scratch, widen=False, calls_blas=True)
 def attend_gradient(
     xp: Namespace, *operands: Any, scale: float, is_causal: bool, dropout_p: float, of_mask: bool, scope: Scope
 ) -> Any:

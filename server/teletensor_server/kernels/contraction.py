@@ -125,7 +125,7 @@ def _arranged(xp: Namespace, x: Array, term: str, order: Iterable[str]) -> Array
     return xp.permute_dims(x, tuple(map(term.index, order)))
 
 
-@kernel(ops.DOT, ops.EINSUM, ops.OUTER, ops.TENSORDOT, scratch=_peak_bytes)
+@kernel(ops.DOT, ops.EINSUM, ops.OUTER, ops.TENSORDOT, scratch=_peak_bytes, calls_blas=True)
 def contract(xp: Namespace, *arrays: Array, contraction: Contraction, result: Spec) -> Array:
     if any(0 in x.shape for x in arrays):
         return xp.zeros(result.shape, dtype=result.dtype)

@@ -44,7 +44,7 @@ def _weight_scratch(g: Spec, x: Spec, *, window: Window, shape: Shape, xp: Names
     return allocated_by(xp.conv_weight_gradient, x.shape, shape, window, g.dtype)
 
 
-@kernel(ops.CONV2D, ops.CONV, scratch=_forward_scratch, takes_halves=True)
+@kernel(ops.CONV2D, ops.CONV, scratch=_forward_scratch, takes_halves=True, calls_blas=True)
 def conv(
     xp: Namespace,
     x: Array,
@@ -58,14 +58,16 @@ def conv(
     return _arranged(xp, xp.conv(_batch(x, window), weight, bias, window, groups), x, channels_last)
 
 
-@kernel(ops.CONV2D_INPUT_GRADIENT, ops.CONV_INPUT_GRADIENT, scratch=_input_scratch, takes_halves=True)
+@kernel(ops.CONV2D_INPUT_GRADIENT, ops.CONV_INPUT_GRADIENT, scratch=_input_scratch, takes_halves=True, calls_blas=True)
 def conv_input_gradient(
     xp: Namespace, g: Array, weight: Array, *, window: Window, groups: int, channels_last: bool = False
 ) -> Array:
     return _arranged(xp, xp.conv_input_gradient(_batch(g, window), weight, window, groups), g, channels_last)
 
 
-@kernel(ops.CONV2D_WEIGHT_GRADIENT, ops.CONV_WEIGHT_GRADIENT, scratch=_weight_scratch, takes_halves=True)
+@kernel(
+    ops.CONV2D_WEIGHT_GRADIENT, ops.CONV_WEIGHT_GRADIENT, scratch=_weight_scratch, takes_halves=True, calls_blas=True
+)
 def conv_weight_gradient(
     xp: Namespace, g: Array, x: Array, *, window: Window, groups: int, channels_last: bool = False
 ) -> Array:

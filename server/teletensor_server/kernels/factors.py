@@ -14,7 +14,7 @@ _TERMS = 18
 """Of the exponential series. At a norm of 1 the rest is below the precision of float64."""
 
 
-@kernel(ops.LU_FACTOR, scratch=working_copies(4))
+@kernel(ops.LU_FACTOR, scratch=working_copies(4), calls_blas=True)
 def lu_factor(xp: Namespace, x: Array) -> tuple[Array, Array]:
     if 0 in x.shape:
         return x, xp.zeros((*x.shape[:-2], min(x.shape[-2:])), dtype=dtypes.INT32)
@@ -23,7 +23,7 @@ def lu_factor(xp: Namespace, x: Array) -> tuple[Array, Array]:
     return mark(factors), pivots
 
 
-@kernel(ops.TRY_CHOLESKY, scratch=working_copies(5))
+@kernel(ops.TRY_CHOLESKY, scratch=working_copies(5), calls_blas=True)
 def try_cholesky(xp: Namespace, x: Array) -> tuple[Array, Array]:
     if 0 in x.shape:
         return x, xp.zeros(x.shape[:-2], dtype=dtypes.INT32)
@@ -36,14 +36,14 @@ def _triangular_scratch(x1: Spec, x2: Spec, *, result: Spec) -> int:
     return (math.prod(result.shape[:-2]) * x1.shape[-1] ** 2 + 2 * result.size) * x1.dtype.itemsize
 
 
-@kernel(ops.SOLVE_TRIANGULAR, scratch=_triangular_scratch)
+@kernel(ops.SOLVE_TRIANGULAR, scratch=_triangular_scratch, calls_blas=True)
 def solve_triangular(xp: Namespace, x1: Array, x2: Array, *, upper: bool, result: Spec) -> Array:
     if not result.size:
         return xp.zeros(result.shape, dtype=result.dtype)
     return xp.solve_triangular(x1, xp.broadcast_to(x2, result.shape), upper)
 
 
-@kernel(ops.MATRIX_EXP, scratch=16)
+@kernel(ops.MATRIX_EXP, scratch=16, calls_blas=True)
 def matrix_exp(xp: Namespace, x: Array) -> Array:
     """Each matrix is halved until its series converges quickly, and the sum is squared as often."""
     if 0 in x.shape:

@@ -75,40 +75,40 @@ def _no_values(xp: Namespace, x: Array) -> Array:
     return xp.zeros((*x.shape[:-2], min(x.shape[-2:])), dtype=dtypes.to_real(xp.dtype_of(x)))
 
 
-@kernel(ops.CHOLESKY, scratch=working_copies(4))
+@kernel(ops.CHOLESKY, scratch=working_copies(4), calls_blas=True)
 def cholesky(xp: Namespace, x: Array, *, upper: bool) -> Array:
     if 0 in x.shape:
         return x
     return xp.cholesky(_finite(xp, x).mT).mT if upper else xp.cholesky(_finite(xp, x))
 
 
-@kernel(ops.SPD_INV, scratch=working_copies(6))
+@kernel(ops.SPD_INV, scratch=working_copies(6), calls_blas=True)
 def spd_inv(xp: Namespace, a: Array) -> Array:
     root = inv(xp, cholesky(xp, a, upper=False))
     return xp.matmul(_adjoint(xp, root), root)
 
 
-@kernel(ops.SPD_DET, scratch=working_copies(4))
+@kernel(ops.SPD_DET, scratch=working_copies(4), calls_blas=True)
 def spd_det(xp: Namespace, a: Array) -> Array:
     pivots = xp.abs(xp.diagonal(cholesky(xp, a, upper=False), 0, -2, -1))
     # A running product could overflow on its way to a result that fits.
     return xp.exp(2 * xp.sum(xp.log(xp.astype(pivots, dtypes.FLOAT64)), axis=-1))
 
 
-@kernel(ops.DET, scratch=working_copies(3))
+@kernel(ops.DET, scratch=working_copies(3), calls_blas=True)
 def det(xp: Namespace, x: Array) -> Array:
     x, mark = nan_unless_finite(xp, x)
     sign, logarithm = xp.slogdet(x)
     return mark(sign * xp.exp(logarithm))
 
 
-@kernel(ops.SLOGDET, scratch=working_copies(3))
+@kernel(ops.SLOGDET, scratch=working_copies(3), calls_blas=True)
 def slogdet(xp: Namespace, x: Array) -> tuple[Array, ...]:
     x, mark = nan_unless_finite(xp, x)
     return tuple(map(mark, xp.slogdet(x)))
 
 
-@kernel(ops.COFACTORS, scratch=working_copies(13))
+@kernel(ops.COFACTORS, scratch=working_copies(13), calls_blas=True)
 def cofactors(xp: Namespace, x: Array) -> Array:
     """The gradient of the determinant, which singular matrices have too."""
     if 0 in x.shape:
@@ -125,12 +125,12 @@ def cofactors(xp: Namespace, x: Array) -> Array:
     return mark(sign * _adjoint(xp, xp.matmul(u * others[..., None, :], vh)).mT)
 
 
-@kernel(ops.INV, scratch=working_copies(4))
+@kernel(ops.INV, scratch=working_copies(4), calls_blas=True)
 def inv(xp: Namespace, x: Array) -> Array:
     return x if 0 in x.shape else xp.inv(_finite(xp, x))
 
 
-@kernel(ops.SOLVE, scratch=_solver_copies)
+@kernel(ops.SOLVE, scratch=_solver_copies, calls_blas=True)
 def solve(xp: Namespace, x1: Array, x2: Array, *, result: Spec) -> Array:
     if not result.size:
         return xp.zeros(result.shape, dtype=result.dtype)
@@ -139,7 +139,7 @@ def solve(xp: Namespace, x1: Array, x2: Array, *, result: Spec) -> Array:
     return xp.solve(_finite(xp, x1), columns).reshape(result.shape)
 
 
-@kernel(ops.MATRIX_POWER, scratch=working_copies(4))
+@kernel(ops.MATRIX_POWER, scratch=working_copies(4), calls_blas=True)
 def matrix_power(xp: Namespace, x: Array, *, n: int) -> Array:
     if n == 0:
         return identity(xp, x)
@@ -151,34 +151,34 @@ def matrix_power(xp: Namespace, x: Array, *, n: int) -> Array:
     return power
 
 
-@kernel(ops.EIG, scratch=working_copies(6))
+@kernel(ops.EIG, scratch=working_copies(6), calls_blas=True)
 def eig(xp: Namespace, x: Array) -> tuple[Array, ...]:
     return (_no_values(xp, x), x) if 0 in x.shape else tuple(xp.eig(_finite(xp, x)))
 
 
-@kernel(ops.EIGVALS, scratch=working_copies(6))
+@kernel(ops.EIGVALS, scratch=working_copies(6), calls_blas=True)
 def eigvals(xp: Namespace, x: Array) -> Array:
     return _no_values(xp, x) if 0 in x.shape else xp.eigvals(_finite(xp, x))
 
 
-@kernel(ops.EIGH, scratch=working_copies(5))
+@kernel(ops.EIGH, scratch=working_copies(5), calls_blas=True)
 def eigh(xp: Namespace, x: Array) -> tuple[Array, ...]:
     return (_no_values(xp, x), x) if 0 in x.shape else tuple(xp.eigh(_finite(xp, x)))
 
 
-@kernel(ops.EIGVALSH, scratch=working_copies(3))
+@kernel(ops.EIGVALSH, scratch=working_copies(3), calls_blas=True)
 def eigvalsh(xp: Namespace, x: Array) -> Array:
     return _no_values(xp, x) if 0 in x.shape else xp.eigvalsh(_finite(xp, x))
 
 
-@kernel(ops.QR, scratch=working_copies(5))
+@kernel(ops.QR, scratch=working_copies(5), calls_blas=True)
 def qr(xp: Namespace, x: Array, *, mode: str, result: Spec) -> tuple[Array, ...]:
     if 0 in x.shape:
         return _basis(xp, x, *result.shape[-2:]), x[..., : result.shape[-1], :]
     return tuple(xp.qr(_finite(xp, x), mode))
 
 
-@kernel(ops.SVD, scratch=working_copies(5, squares=6))
+@kernel(ops.SVD, scratch=working_copies(5, squares=6), calls_blas=True)
 def svd(xp: Namespace, x: Array, *, full_matrices: bool) -> tuple[Array, ...]:
     if 0 in x.shape:
         rows, columns = x.shape[-2:]
@@ -187,7 +187,7 @@ def svd(xp: Namespace, x: Array, *, full_matrices: bool) -> tuple[Array, ...]:
     return tuple(xp.svd(_finite(xp, x), full_matrices=full_matrices))
 
 
-@kernel(ops.SVDVALS, scratch=working_copies(4, squares=6))
+@kernel(ops.SVDVALS, scratch=working_copies(4, squares=6), calls_blas=True)
 def svdvals(xp: Namespace, x: Array) -> Array:
     return _no_values(xp, x) if 0 in x.shape else xp.svdvals(_finite(xp, x))
 
@@ -198,12 +198,12 @@ def _significant(xp: Namespace, s: Array, x: Array, rtol: Array | None) -> Array
     return (s > share * s[..., :1]) & (s > 0)
 
 
-@kernel(ops.MATRIX_RANK, scratch=working_copies(4, squares=6))
+@kernel(ops.MATRIX_RANK, scratch=working_copies(4, squares=6), calls_blas=True)
 def matrix_rank(xp: Namespace, x: Array, rtol: Array | None) -> Array:
     return xp.sum(_significant(xp, svdvals(xp, x), x, rtol), axis=-1, dtype=dtypes.INT64)
 
 
-@kernel(ops.PINV, scratch=working_copies(6, squares=6))
+@kernel(ops.PINV, scratch=working_copies(6, squares=6), calls_blas=True)
 def pinv(xp: Namespace, x: Array, rtol: Array | None) -> Array:
     u, s, vh = svd(xp, x, full_matrices=False)
     inverse = xp.where(_significant(xp, s, x, rtol), 1 / s, xp.zeros_like(s))
@@ -248,7 +248,7 @@ def _norm_copies(x: Spec, *, ord: str | float) -> int:
     return elements * (16 if x.kind == "c" else 8)
 
 
-@kernel(ops.MATRIX_NORM, scratch=_norm_copies)
+@kernel(ops.MATRIX_NORM, scratch=_norm_copies, calls_blas=True)
 def matrix_norm(xp: Namespace, x: Array, *, ord: str | float, result: Spec) -> Array:
     if 0 in x.shape:
         return xp.zeros(result.shape, dtype=result.dtype)

@@ -21,7 +21,7 @@ def _is_emulated(*_: Spec, result: Spec, emulated: Container[DType]) -> bool:
     return result.dtype in emulated
 
 
-@kernel(ops.MATMUL, scratch=_product_scratch, takes_halves=True)
+@kernel(ops.MATMUL, scratch=_product_scratch, takes_halves=True, calls_blas=True)
 @kernel(ops.MATMUL, scratch=_product_scratch, library="torch", when=_is_emulated)
 def matmul(xp: Namespace, x1: Array, x2: Array, *, transpose_x1: bool, transpose_x2: bool) -> Array:
     left = x1.mT if transpose_x1 and x1.ndim > 1 else x1
@@ -33,7 +33,7 @@ def _addmm_scratch(bias: Spec, x1: Spec, x2: Spec, *, result: Spec, xp: Namespac
     return allocated_by(xp.matmul, x1, x2) + bias.nbytes + result.size * max(x1.dtype.itemsize, 4)
 
 
-@kernel(ops.ADDMM, scratch=_addmm_scratch)
+@kernel(ops.ADDMM, scratch=_addmm_scratch, calls_blas=True)
 def addmm(xp: Namespace, bias: Array, x1: Array, x2: Array, *, beta: float, alpha: float) -> Array:
     total = xp.matmul(x1, x2)
     if alpha != 1:
@@ -62,7 +62,7 @@ def _vecdot_scratch(x1: Spec, x2: Spec, *, axis: int, xp: Namespace) -> int:
     return x1.nbytes * (x1.kind == "c") + allocated_by(xp.matmul, matrices(x1, -2, -1), matrices(x2, -1, -2))
 
 
-@kernel(ops.VECDOT, scratch=_vecdot_scratch)
+@kernel(ops.VECDOT, scratch=_vecdot_scratch, calls_blas=True)
 def vecdot(xp: Namespace, x1: Array, x2: Array, *, axis: int, result: Spec) -> Array:
     rows = xp.moveaxis(xp.conj(x1) if result.kind == "c" else x1, axis, -1)[..., None, :]
     return xp.matmul(rows, xp.moveaxis(x2, axis, -1)[..., None]).reshape(result.shape)

@@ -63,7 +63,7 @@ def scratch(x: Spec, *_: Spec | None, net: Net) -> int:
     return ((net.steps + 4) * per_step + 2 * net.weight_count) * x.dtype.itemsize + views
 
 
-@kernel(ops.RNN, ops.RNN_KEEPING, scratch=scratch)
+@kernel(ops.RNN, ops.RNN_KEEPING, scratch=scratch, calls_blas=True)
 def rnn(
     xp: Namespace,
     x: Array,
@@ -134,7 +134,7 @@ def _fill(target: Array, parts: Sequence[Array]) -> None:
         target[position] = part
 
 
-@kernel(ops.RNN_GRADIENT, scratch=scratch)
+@kernel(ops.RNN_GRADIENT, scratch=scratch, calls_blas=True)
 def rnn_gradient(
     xp: Namespace,
     x: Array,
@@ -208,11 +208,11 @@ def _ragged_scratch(lengths: Spec, x: Spec, *_: Spec | None, net: Net) -> int:
     return scratch(x, net=net)
 
 
-@kernel(ops.RAGGED_RNN, scratch=_ragged_scratch)
+@kernel(ops.RAGGED_RNN, scratch=_ragged_scratch, calls_blas=True)
 def ragged_rnn(xp: Namespace, lengths: Array, *operands: Array, net: Net, scope: Scope) -> Any:
     return rnn(xp, *operands, net=net, scope=scope, keep=True, lengths=lengths)
 
 
-@kernel(ops.RAGGED_RNN_GRADIENT, scratch=_ragged_scratch)
+@kernel(ops.RAGGED_RNN_GRADIENT, scratch=_ragged_scratch, calls_blas=True)
 def ragged_rnn_gradient(xp: Namespace, lengths: Array, *operands: Array, net: Net, scope: Scope) -> Any:
     return rnn_gradient(xp, *operands, net=net, scope=scope, lengths=lengths)

@@ -34,6 +34,7 @@ class Kernel:
     elementwise: bool = True
     when: Callable[..., bool] = lambda *_: True
     takes_halves: bool = False
+    calls_blas: bool = False
 
     @cached_property
     def on_torch(self) -> "Kernel":
@@ -77,19 +78,21 @@ def kernel(
     widen: bool = True,
     takes_halves: bool = False,
     elementwise: bool = False,
+    calls_blas: bool = False,
     when: Callable[..., bool] = Kernel.when,
 ) -> Callable[[_Function], _Function]:
     """Register a kernel for every engine, or only for one `library`, or only for results of some `kinds`.
 
     With `widen`, float16 and bfloat16 operands arrive as float32; but not on PyTorch if it `takes_halves`, which is
     for a single primitive that rounds only its result. `elementwise` promises that each element of the result
-    depends only on the operands' elements at its place, and that no value makes the kernel fail.
+    depends only on the operands' elements at its place, and that no value makes the kernel fail. `calls_blas` is for
+    products of matrices and for LAPACK.
     `when` gets the operands' specs and the keywords that it names; calls that it declines go to a more general kernel.
     """
 
     def register(function: _Function) -> _Function:
         for op in ops:
-            _register(op, library, kinds, Kernel(function, scratch, widen, elementwise, when, takes_halves))
+            _register(op, library, kinds, Kernel(function, scratch, widen, elementwise, when, takes_halves, calls_blas))
         return function
 
     return register

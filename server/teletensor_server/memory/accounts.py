@@ -37,6 +37,7 @@ _CACHE = 0
 _ASIDE, _DISK = -2, -1
 """These columns follow the devices', and count against no user: host memory that is cached or spilled to, and disk."""
 _USERS, _WORKERS, _BUSY_ROW = range(_COUNTS := 3)
+_HEADER_CELLS = 512
 
 
 class Spare(Protocol):
@@ -192,13 +193,15 @@ class Ledger:
         self._shares_pool = np.array([[a is b for a in self._columns] for b in self._columns], np.int64)
         cells = np.frombuffer(mmap.mmap(-1, self.size(len(pools))) if memory is None else memory, np.int64)
         self._counts = cells[:_COUNTS].data
-        self._table = cells[_COUNTS:].reshape(_MAX_USERS + 1, 2, len(self._columns), 2)
+        self.core_cells = cells[_COUNTS:_HEADER_CELLS].data.cast("B").cast("d")
+        """In these the workers agree who has the cores."""
+        self._table = cells[_HEADER_CELLS:].reshape(_MAX_USERS + 1, 2, len(self._columns), 2)
         self._own: list[Account] = []
 
     @staticmethod
     def size(devices: int) -> int:
         """The bytes of its memory."""
-        return 8 * (_COUNTS + (_MAX_USERS + 1) * 2 * (devices + 2) * 2)
+        return 8 * (_HEADER_CELLS + (_MAX_USERS + 1) * 2 * (devices + 2) * 2)
 
     # Accounts.
 

@@ -101,8 +101,8 @@ class Call:
         else:
             self._execute = Call._general if plan.results or plan.narrow or self.wants_scope else Call._in_place
         # A collective waits for others, who may be waiting for their turn.
-        if engine.on_host and turns.is_large(*seen, *plan.results) and op not in registry.AFTER_FAILURE:
-            self._execute = partial(turns.in_turn, self._execute)
+        if engine.on_host and turns.is_large(kernel, *seen, *plan.results) and op not in registry.AFTER_FAILURE:
+            self._execute = partial(turns.in_turn, self._execute, kernel.calls_blas or engine.library == "torch")
 
     def _has_elements(self) -> bool:
         for result in self.plan.results:

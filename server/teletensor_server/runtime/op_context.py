@@ -47,7 +47,7 @@ class OpContext:
         self.accounts = accounts
         self.host_account = min(accounts.values(), key=lambda account: not account.engine.on_host)
         """Pays for what is no tensor. It is on a device in the host's memory, if the server has one."""
-        self.turns = turns or Turns(self.host_account)
+        self.turns = turns or Turns(self.host_account, config.threads)
         self.activity = Activity()
         self.cancelled = False
         """Ops are skipped while it holds."""

@@ -55,7 +55,7 @@ class Worker:
         self._config = config
         self._accounts = ledger.accounts(user)
         self._resources = resources
-        self._turns = Turns(next(iter(self._accounts.values())))
+        self._turns = Turns(next(iter(self._accounts.values())), self._config.threads)
         self._sessions: WeakValueDictionary[str, WorkerSession] = WeakValueDictionary()
         self._calls: WeakValueDictionary[int, OpContext] = WeakValueDictionary()
 
