@@ -80,3 +80,13 @@ def test_a_0d_tensor_has_a_gradient_along_its_first_and_last_axis(session, funct
     assert tt.grad(lambda x: function(x, axis=axis))(tt.asarray(2.5)).tolist() == slope
     with pytest.raises(ValueError, match="axis 1 is out of range"):
         function(tt.asarray(2.5), axis=1)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("shape", "axis"), [((1, 200), 0), ((5000, 210), 0), ((3, 300, 20, 10), 1)])
+def test_running_totals_of_wide_rows(cpu, shape, axis, dtype):
+    """Those of a long axis are kept in float64."""
+    x = np.random.default_rng(0).uniform(0.9, 1.1, shape).astype(dtype)
+    for name in ("cumsum", "cumprod"):
+        expected = getattr(x, name)(axis, np.float64 if shape[axis] > 4096 else dtype).astype(dtype)
+        assert_same(getattr(tt.asarray(x), name)(axis), expected)
