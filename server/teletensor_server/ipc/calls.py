@@ -5,9 +5,12 @@ Arguments and results are pickled, which is safe since both ends are the server'
 
 import io
 import itertools
+import os
 import pickle
+import select
 import socket
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -24,6 +27,9 @@ from teletensor_server.ipc import segments
 SLOT_BYTES = CHUNK_BYTES
 
 _IDLE_LINES = 4
+_SPIN_SECONDS = 250e-6
+"""To wake a sleeping core takes longer than a short batch, so one thread at a time stays awake for its answer."""
+_SPINNING = threading.Lock()
 _ROOT = 0
 _SIMPLE = frozenset((type(None), bool, int, float, str, bytes))
 _PLAIN = _SIMPLE | {tuple, list, dict}
@@ -162,6 +168,7 @@ class Line:
         self.is_idle = True
         self.peer = peer
         self._connection = connection
+        self._is_simple = self._was_quick = False
         self._reader = open(connection.fileno(), "rb", closefd=False)  # noqa: SIM115
 
     def call(self, proxy: Proxy, method: str, *args: object, **keywords: object) -> Any:
@@ -174,14 +181,26 @@ class Line:
             self.send((proxy.number, method, keywords or None, *args))
 
     def finish(self) -> Any:
+        deadline = time.perf_counter() + _SPIN_SECONDS
         try:
+            if self._is_simple and self._was_quick:
+                self._spin(deadline)
             reason, result = self.receive()
         except (OSError, EOFError, pickle.UnpicklingError):
             raise self.peer.why_gone() from None
-        self.is_idle = True
+        self.is_idle, self._was_quick = True, time.perf_counter() < deadline + _SPIN_SECONDS
         if reason:
             raise from_reason(reason, result)
         return result
+
+    def _spin(self, deadline: float) -> None:
+        if _SPINNING.acquire(blocking=False):
+            try:
+                (answers := select.poll()).register(self._connection, select.POLLIN)
+                while not answers.poll(0) and time.perf_counter() < deadline:
+                    os.sched_yield()
+            finally:
+                _SPINNING.release()
 
     def answer(self, number: int, method: str, keywords: dict[str, Any] | None, *args: object) -> tuple[str, object]:
         try:
@@ -198,7 +217,8 @@ class Line:
         while self.peer.dropped:
             with suppress(IndexError):
                 dropped.append(self.peer.dropped.popleft())
-        if _SIMPLE.issuperset(map(type, message)):  # As batches and their replies are.
+        self._is_simple = _SIMPLE.issuperset(map(type, message))  # As batches and their replies are.
+        if self._is_simple:
             self._connection.sendall(pickle.dumps((dropped, message)))
         else:
             pickle.dump((dropped, None), file := io.BytesIO())
