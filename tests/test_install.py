@@ -31,7 +31,7 @@ def install_and_use(folder, *requirements):
     assert location.startswith(str(folder)) and torch == "None"
 
     example = blocks(ROOT / "README.md", "python", first_only=True)
-    assert run(python, "-c", example, cwd=folder) == "(1000, 1000) float64\n0.1\n"
+    assert run(python, "-c", example, cwd=folder) == "0.1\n"
     assert "health" in run(programs / "teletensor", "--help", cwd=folder)
     assert "--listen" in run(programs / "teletensor-server", "--help", cwd=folder)
     return python
