@@ -5,6 +5,8 @@
 
 import os
 import signal
+import zlib
+from collections import defaultdict
 
 import hypothesis
 import pytest
@@ -19,6 +21,19 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Each sweep leaves three quarters of its cases to the slow tests, and each sweep different ones."""
+    sweeps = defaultdict(list)
+    for item in items:
+        if item.get_closest_marker("sweep"):
+            sweeps[item.function].append(item)
+    for cases in sweeps.values():
+        cases.sort(key=lambda item: zlib.crc32(item.name.encode()))
+        for item in cases[-(-len(cases) // 4) :]:
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")

@@ -286,6 +286,7 @@ def example(name, servers):
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
+@pytest.mark.slow
 def test_the_data_parallel_example(servers):
     assert float(re.search(r"accuracy (\S+)", example("data_parallel.py", servers[:2]))[1]) > 0.95
 

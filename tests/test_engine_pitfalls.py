@@ -62,7 +62,8 @@ def test_picking_from_a_huge_view_costs_only_what_is_picked(limited):
     assert x[[5, 10**9]].tolist() == [2.5, 2.5]
 
 
-@pytest.mark.parametrize("count", [120_000, pytest.param(1_000_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [120_000, 1_000_000])
+@pytest.mark.slow
 def test_views_count_against_the_limit(limited, count):
     x = tt.arange(4)
     views = [x[np.int64(1) :] for _ in range(count)]  # With a plain 1 they would all be one view.

@@ -144,6 +144,7 @@ def agrees_with_numpy(session, name, settings):
     ],
     ids=lambda value: value if isinstance(value, str) else value.get("svd_solver", ""),
 )
+@pytest.mark.sweep
 def test_estimator_agrees_with_numpy(check, name, settings):
     check(agrees_with_numpy, name, settings)
 

@@ -148,6 +148,7 @@ def test_execute(fuzzer):
     _conclude(fuzzer)
 
 
+@pytest.mark.slow
 def test_the_ops_behind_pytorchs_layers(fuzzer):
     """They are not listed, but `Execute` takes them, and most end in kernels of PyTorch's that check little."""
     layers = list(LAYERS.values())

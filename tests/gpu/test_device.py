@@ -35,14 +35,16 @@ def test_a_session_waits_for_its_own_work_only(gpus, session, watching):
     assert left > 0
 
 
-@pytest.mark.parametrize(("size", "most_waits"), [(1, 0), (64 * MIB, 0), (160 * MIB, 8)])
-def test_transfers_go_through_a_bounded_amount_of_pinned_memory(gpus, watching, size, most_waits):
+@pytest.mark.parametrize("size", [1, 64 * MIB, 160 * MIB])
+def test_transfers_go_through_a_bounded_amount_of_pinned_memory(gpus, watching, size):
+    """Past 128 MiB an upload waits for its oldest pieces, but never for all."""
     values = np.random.default_rng(0).integers(0, 256, size, np.uint8)
     with gpus.machine.watching("copy") as copies:
         with watching("wait") as waits:
             x = tt.asarray(values)
         assert np.array_equal(x.numpy(), values)
-    assert (0 < len(waits) <= most_waits) if most_waits else waits == []
+    assert bool(waits) == (size > 128 * MIB), waits
+    assert all(wait["left"] for wait in waits), waits
     assert {copy["pinned"] for copy in copies} == {True}
 
 
@@ -88,6 +90,7 @@ def test_the_limit_goes_by_free_memory_and_bounds_the_cache_which_is_given_back_
     eventually(lambda: len(gpus.machine.notes("empty cache")) > before)
 
 
+@pytest.mark.slow
 def test_tf32_only_if_it_is_allowed_and_a_gpu_that_fails_for_all_ends_the_server(gpus, session, tmp_path):
     def allowed(server):
         x = tt.ones((1, 1, 3, 3), tt.float32)
@@ -159,6 +162,7 @@ def test_a_busy_worker_gives_back_cached_memory_beyond_its_share(gpus, session):
         ("old-card", "install a build of PyTorch for this card"),
     ],
 )
+@pytest.mark.slow
 def test_a_gpu_that_cannot_be_used_gets_one_line(trouble, advice):
     with pytest.raises(RuntimeError) as caught:
         GpuServer(troubles=[trouble])

@@ -41,6 +41,7 @@ def run_gradient(case, session, watching):
 
 
 @pytest.mark.parametrize("case", TABLE, ids=[case.name for case in TABLE])
+@pytest.mark.sweep
 def test_values_and_waits(case, session, watching):
     worst = [max(run(case, session, watching), key=len, default=[]) for run in (run_samples, run_gradient)]
     places = [(wait["why"], wait["at"]) for waits in worst for wait in waits]

@@ -101,6 +101,7 @@ def check(name, case, number, lacks):
 
 
 @pytest.mark.parametrize("name", sorted(CASES))
+@pytest.mark.sweep
 def test_it_agrees_with_numpy(shared, name):
     has = tt.__array_namespace_info__().dtypes(device=shared.device()).values()
     lacks = {np.dtype(code) for code in ("u2", "u4", "u8")} - set(has)

@@ -84,6 +84,7 @@ def test_gradient(case):
 
 
 @cases("gradient", "second_gradient")
+@pytest.mark.sweep
 def test_second_gradient(case):
     for sample in list(differentiable(case))[:3]:
         variables = [array for array in sample.arrays if array.dtype == np.float64]

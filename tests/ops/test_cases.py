@@ -91,6 +91,7 @@ def backwards_with_gaps(array):
 
 
 @each_case_with_arrays
+@pytest.mark.sweep
 def test_layouts(case, session):
     for sample in case.samples:
         expected = expect(case, sample, sample.arrays)
@@ -150,6 +151,7 @@ def emptied_variants(sample):
 
 
 @each_case_with_arrays
+@pytest.mark.sweep
 def test_empty_and_0d(case, session):
     variants = [(sample, arrays) for sample in case.samples for arrays in emptied_variants(sample)]
     assert_agrees(case, variants, refusals.OF_EMPTY_AND_0D, session)
@@ -189,6 +191,7 @@ def spiked_variants(sample):
 
 
 @each_case_with_arrays
+@pytest.mark.sweep
 def test_extremes_agree(case, session):
     variants = [(sample, arrays) for sample in one_of_each_dtype(case.samples) for arrays in spiked_variants(sample)]
     assert_agrees(case, variants, refusals.OF_EXTREMES, session)
@@ -244,6 +247,7 @@ def test_half_precision(case, session):
 
 
 @each_case
+@pytest.mark.sweep
 def test_execute(case, session, server):
     """Each op that the function issues gives the same through the public call, with its operands inline."""
     for sample in case.samples:
@@ -265,6 +269,7 @@ def test_execute(case, session, server):
 
 
 @each_case
+@pytest.mark.sweep
 def test_jit(case, session):
     """The same from a recorded program, on its first run and on its second."""
     for sample in case.samples:

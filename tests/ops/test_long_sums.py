@@ -100,6 +100,7 @@ SUMS = {
 
 
 @pytest.mark.parametrize("name", SUMS)
+@pytest.mark.sweep
 def test_a_long_sum_is_accurate(session, name):
     function, reference = SUMS[name]
     actual = function(tt.asarray(SINGLE)).numpy()
@@ -108,6 +109,7 @@ def test_a_long_sum_is_accurate(session, name):
 
 
 @pytest.mark.parametrize("half", [tt.float16, tt.bfloat16])
+@pytest.mark.sweep
 def test_halves_are_off_by_their_last_rounding_alone(session, half):
     x = np.resize(np.array([0.1, 0.1, 0.9, 0.9], half), (16 * N, 2))
     assert tt.asarray(x).std(0).tolist() == x[:2].astype(np.float64).std(0).astype(half).tolist()

@@ -144,6 +144,7 @@ def check(case, layouts_of_later_samples):
 
 
 @each_case
+@pytest.mark.sweep
 def test_scratch(case):
     check(case, [row_major])
 

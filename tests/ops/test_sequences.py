@@ -110,6 +110,7 @@ LONG_ATTENTION = {
 
 
 @pytest.mark.parametrize("name", [pytest.param(n, marks=[pytest.mark.slow] * (n != "causal")) for n in LONG_ATTENTION])
+@pytest.mark.slow
 def test_long_attention_trains_in_less_memory_than_its_scores_would_take(small_server, name):
     groups, settings = LONG_ATTENTION[name]
     arrays = [floats(1, heads, LONG, 64, dtype=np.float32, seed=i) for i, heads in enumerate((8, groups, groups))]

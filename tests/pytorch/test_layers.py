@@ -24,6 +24,7 @@ def test_results_and_gradients(name, place, session):
 
 
 @pytest.mark.parametrize("name", TWICE)
+@pytest.mark.sweep
 def test_second_derivatives(name, place):
     layer, *arguments = converted(TWICE[name], torch.float64)
     assert_same(run(layer, arguments, place, order=2), run(layer, arguments, "cpu", order=2), rtol=1e-6, atol=1e-6)

@@ -43,6 +43,7 @@ def surprises(outcomes, device):
 
 
 @pytest.mark.parametrize("mode", QUICK)
+@pytest.mark.sweep
 def test_some_entries(mode, running, session, device):
     assert surprises({name: running.run(name, mode, session, most=4) for name in QUICK[mode].split()}, device) == {}
 

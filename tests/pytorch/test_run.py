@@ -130,6 +130,7 @@ def fine_tune(run, tmp_path, *flags):
     return *map(float, re.search(r"loss (\S+) -> (\S+)", out).groups()), out.splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_the_trainer_fits_a_tiny_model(run, tmp_path):
     words = "the digit is spelled . zero one two three four five six seven eight nine 0 1 2 3 4 5 6 7 8 9"
     vocabulary = {word: number for number, word in enumerate(["<end>", *words.split()])}

@@ -91,6 +91,7 @@ def test_ever_new_shapes_do_not_fill_the_table_of_signatures(far_server, monkeyp
         assert len(session._link.outbox.owners) < 60
 
 
+@pytest.mark.slow
 def test_a_million_ops_leave_client_and_server_memory_flat():
     program = """
 import sys, psutil, teletensor as tt

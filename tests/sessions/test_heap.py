@@ -34,6 +34,7 @@ def test_freed_buffers_that_fit_nothing_do_not_carry_the_server_past_its_limit()
         assert server.peak_resident_bytes() - start < 288 * MIB
 
 
+@pytest.mark.slow
 def test_a_server_that_stays_busy_with_less_gives_the_rest_back():
     with Server() as server, server.connect():
         start = server.resident_bytes()

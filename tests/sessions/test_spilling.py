@@ -66,6 +66,7 @@ def crowd_out(session):
     assert float(tt.ones(LIMIT - MiB, tt.uint8, device=session.device())[-1]) == 1
 
 
+@pytest.mark.sweep
 def test_a_job_of_three_times_the_limit_with_views_writes_and_programs(server):
     def job(xp, jit, arrays):
         tensors = [xp.asarray(x.copy()) for x in arrays]

@@ -363,6 +363,7 @@ class Publisher(threading.Thread):
 
 
 @pytest.mark.timeout(60 + 30 * KILL_ROUNDS)
+@pytest.mark.slow
 def test_kills_during_publishes_lose_nothing_and_tear_nothing(disk):
     sizes, pause = {"tiny": 1, "small": 2**13, "large": 2**19 + 1}, random.Random(0)
     acknowledged = dict.fromkeys(sizes, 0)

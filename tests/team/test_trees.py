@@ -148,6 +148,7 @@ def test_a_tree_and_its_changes_survive_a_kill(disk):
 
 
 @pytest.mark.parametrize("step", STEPS)
+@pytest.mark.sweep
 def test_a_kill_in_mid_publish_leaves_all_old_or_all_new(disk, step):
     with disk.server() as server:
         session = server.connect(lease=1)

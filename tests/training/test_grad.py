@@ -135,6 +135,7 @@ def test_a_write_by_another_session_is_caught(server, cpu):
     cpu.delete("needed by a gradient")
 
 
+@pytest.mark.slow
 def test_a_long_tape_needs_no_recursion_and_frees_as_it_goes(cpu):
     held = []
 
