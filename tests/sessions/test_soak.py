@@ -16,7 +16,7 @@ from tests.support.servers import Server, eventually, in_thread
 SECONDS = float(os.environ.get("TEST_SOAK_SECONDS", "300"))
 PROCESSES, THREADS = 4, 16
 LIMIT = 256 * 2**20
-MARGIN = 352 * 2**20
+MARGIN = 256 * 2**20
 """What docs/sessions.md states: the resident memory beyond the limit, the idle server's included."""
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(SECONDS + 300)]
@@ -91,8 +91,7 @@ def _users(address, jobs, seed):
 
 def _soak(jobs):
     with Server(f"--memory-limit={LIMIT}") as server, ProcessPoolExecutor(PROCESSES, get_context("spawn")) as pool:
-        with server.connect():  # With its worker.
-            start = server.resident_bytes()
+        start = server.resident_bytes()
         groups = [pool.submit(_users, server.address, jobs, seed) for seed in range(PROCESSES)]
         done = sum((group.result() for group in groups), Counter())
         eventually(lambda: server.log().count(" opened by ") == server.log().count(" ended: its client closed it"))
@@ -100,8 +99,8 @@ def _soak(jobs):
         assert server.peak_resident_bytes() < LIMIT + MARGIN
         assert "unexpected failure" not in server.log()
         try:
-            # What stays is the threads of the front and the worker, and their pools for small objects at their largest.
-            eventually(lambda: server.resident_bytes() < start + 64 * 2**20)
+            # What stays is the threads that it has started, and Python's pools for small objects at their largest.
+            eventually(lambda: server.resident_bytes() < start + 48 * 2**20)
         finally:
             sizes = (size >> 20 for size in (start, server.peak_resident_bytes(), server.resident_bytes()))
             print("\nresident MiB: {} at the start, {} at the peak, {} at the end;".format(*sizes), dict(done))
