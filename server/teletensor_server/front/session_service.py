@@ -61,6 +61,7 @@ class SessionService:
             else:
                 inbox.put(number, chunks.unframe(message), caller.rpc.is_active)
                 number += 1
+            del message  # Or each idle session would keep a chunk.
         return pb.FeedResponse()
 
     def Forfeit(self, request: pb.ForfeitRequest, caller: Caller) -> pb.ForfeitResponse:
