@@ -124,6 +124,12 @@ class Supervisor:
             return claim.handle.worker.put(request)
 
     def get(self, user: str, request: bytes) -> bytes:
+        """The name outlives a worker that has just died, so the next one is asked."""
+        with self._claimed(user) as claim:
+            try:
+                return claim.handle.worker.get(request)
+            except SessionLost:
+                claim.handle.wait_for_recovery()
         with self._claimed(user) as claim:
             return claim.handle.worker.get(request)
 
