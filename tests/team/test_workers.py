@@ -330,3 +330,14 @@ def test_a_signal_to_all_processes_at_once_is_a_clean_stop(disk):
         session._link.close(tell_server=False)
     with disk.server("--single-process") as server:
         assert get(server, "x").tolist() == [1, 1] and server.processes() == [psutil.Process(server.process.pid)]
+
+
+def test_a_read_by_name_outlives_the_worker_that_it_was_given_to():
+    with Server() as server:
+        put(server, "x", np.arange(3), "alice")
+        (process,) = server.workers()
+        process.suspend()
+        reading = in_thread(get, server, "x", "alice")
+        time.sleep(0.3)
+        process.kill()
+        assert reading.result().tolist() == [0, 1, 2]
