@@ -1,6 +1,7 @@
 """Tensors that move from one session to another without passing through the client."""
 
 import socket
+import time
 import warnings
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -118,7 +119,8 @@ def test_several_tensors_go_on_after_a_cut_between_the_servers(servers, pair):
     with Relay(servers[0].address) as relay, peers.Offer(pair[0]._link, [x._handle.id for x in tensors]) as offer:
         origin = offer.origin()
         origin.addresses[:] = [relay.address]
-        relay.after(12 * 2**20, DOWN, lambda _: relay.cut())
+        # A cut loses what is still in buffers, so the receiver gets time to take that.
+        relay.after(12 * 2**20, DOWN, lambda _: (time.sleep(1), relay.cut()))
         moved = moves.Arrival(pair[1].device(), [x._handle.kind.spec for x in tensors]).take(lambda: origin)
         assert relay.cuts == 1 and relay.carried[DOWN] < 30 * 2**20
     for x, array in zip(moved, arrays, strict=True):
