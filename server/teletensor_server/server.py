@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import cast
 
 import grpc
 import numpy as np
@@ -27,6 +28,7 @@ from teletensor_server.front.rpc import Binder
 from teletensor_server.front.session_service import SessionService
 from teletensor_server.front.sessions import Sessions
 from teletensor_server.front.tensor_service import TensorService
+from teletensor_server.front.threads import Threads
 from teletensor_server.front.window_service import WindowService
 from teletensor_server.supervisor.supervisor import Supervisor
 
@@ -35,6 +37,8 @@ log = logging.getLogger("teletensor")
 _OPTIONS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
     ("grpc.max_send_message_length", MAX_MESSAGE_BYTES),
+    # Each connection keeps a buffer for its next read, which would otherwise stay as large as its largest burst.
+    ("grpc.experimental.tcp_max_read_buffer_size", 2**16),
     # Otherwise a second server on the same port would start, and take half of the connections.
     ("grpc.so_reuseport", 0),
     # Clients may ping through a long op or a long pause. The server pings too, to drop dead peers' calls.
@@ -68,8 +72,8 @@ class Server:
         self.sessions = Sessions(config, self.supervisor)
 
         # Each open stream keeps a thread, and there must always be more for health. They start as needed.
-        threads = ThreadPoolExecutor(16 * config.max_sessions + 256, "rpc", _quiet_arithmetic)
-        self._grpc = grpc.server(threads, options=_OPTIONS)
+        threads = Threads(16 * config.max_sessions + 256, _quiet_arithmetic)
+        self._grpc = grpc.server(cast(ThreadPoolExecutor, threads), options=_OPTIONS)
         self._health = health.HealthServicer()
         self._peers = Peers(config)
         registry = CollectorRegistry()

@@ -153,6 +153,7 @@ class Peer:
         self._control.close()
         while self._idle:
             self._idle.pop().close()
+        segments.let_go()
         lent, self.lent, self.codec, self._slots = self.lent, {}, None, segments.Arena()
         return list(lent.values())
 

@@ -148,6 +148,11 @@ def attach(place: Place, *, writable: bool = True, keeps: object = None) -> Byte
     return np.asarray(_Base(segment, place.offset, place.size, keeps, writable=writable))
 
 
+def let_go() -> None:
+    """Of the segments that nothing here uses. Those of a process that has died still have their pages."""
+    _latest.clear()
+
+
 def populate(block: Bytes) -> Bytes:
     """Give a new block huge pages where Linux can, in which it fills six times as fast."""
     if size := len(block) // _HUGE_PAGE_BYTES * _HUGE_PAGE_BYTES:
