@@ -5,6 +5,7 @@ import random
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from multiprocessing import get_context
 
 import numpy as np
@@ -73,6 +74,19 @@ def _greed(session, chance):
             held = chance.sample(held, len(held) // 2)
 
 
+def _flood(session, chance):
+    """Uploads without a pause, of more than there is room for."""
+    values, held = np.ones(chance.randrange(2**17, 2**20)), []
+    try:
+        for _ in range(8):
+            held = [tt.asarray(values)]
+        assert float(tt.sum(held[0])) == values.size
+    except MemoryError:
+        yield "refusals"
+        with suppress(MemoryError):
+            session.sync()
+
+
 def _one_user(address, jobs, seed):
     """Opens one session after another, so that sessions come and go too."""
     chance, done, deadline = random.Random(seed), Counter(), time.monotonic() + SECONDS
@@ -114,3 +128,7 @@ def test_64_sessions_of_mixed_work_see_no_error_and_leave_nothing_behind():
 
 def test_64_sessions_at_the_memory_limit_keep_the_server_within_its_margin():
     assert _soak([_greed])["refusals"] > 0
+
+
+def test_64_sessions_that_all_upload_keep_it_within_its_margin_too():
+    assert _soak([_flood])["refusals"] > 0

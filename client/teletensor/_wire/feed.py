@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 import grpc
 
 from teletensor_protocol import errors
-from teletensor_protocol.v1.session_pb2 import Failure, FeedHeader, FeedRequest, ForfeitRequest
+from teletensor_protocol.chunks import CHUNK_BYTES, unframe
+from teletensor_protocol.v1.session_pb2 import Failure, FeedHeader, FeedRequest, FeedResponse, ForfeitRequest
 from teletensor_protocol.v1.session_pb2_grpc import SessionServiceStub
 
 _FEED = "/teletensor.v1.SessionService/Feed"
@@ -24,13 +25,15 @@ class Feed:
     """It keeps each chunk until the batch that takes it has been answered, and after a cut sends those again."""
 
     def __init__(self, channel: grpc.Channel, session: str, persist: Persist) -> None:
-        self._call: Any = channel.stream_unary(_FEED)
+        self._call: Any = channel.stream_stream(_FEED, response_deserializer=FeedResponse.FromString)
         self._stub = SessionServiceStub(channel)
         self._session = session
         self._persist = persist
         self._changed = threading.Condition()
         self._chunks: dict[int, bytes] = {}
         self._taken = self._added = self._attempt = 0
+        self._allowed = CHUNK_BYTES
+        """The bytes that the server has room for, from the start of this attempt."""
         self._closed = False
         self.thread = threading.Thread(target=self._run, daemon=True)
 
@@ -66,14 +69,17 @@ class Feed:
 
     def _send(self) -> None:
         try:
-            self._call(self._messages(self._attempt))
+            for response in self._call(self._messages(self._attempt)):
+                with self._changed:
+                    self._allowed = response.allowed_bytes
+                    self._changed.notify_all()
         finally:
             with self._changed:
-                self._attempt += 1
+                self._attempt, self._allowed = self._attempt + 1, CHUNK_BYTES
                 self._changed.notify_all()
 
     def _messages(self, attempt: int) -> Iterator[bytes]:
-        sent, started = 0, False
+        sent, sent_bytes, started = 0, 0, False
         # The call goes on while the server has chunks that it has yet to take, or the next call would repeat them.
         while attempt == self._attempt and not self._closed:
             if not self._wait_for(lambda: attempt != self._attempt or self._added > sent, _IDLE_SECONDS):  # noqa: B023
@@ -87,6 +93,8 @@ class Feed:
                 yield self._header(number)
             sent, started = number - (chunk is None), True
             if chunk is not None:
+                sent_bytes += len(unframe(chunk))
+                self._wait_for(lambda: attempt != self._attempt or sent_bytes <= self._allowed, None)  # noqa: B023
                 yield chunk
 
     def _header(self, number: int) -> bytes:

@@ -104,8 +104,10 @@ class FeedHeader(_message.Message):
     def __init__(self, session: _Optional[str] = ..., next: _Optional[int] = ...) -> None: ...
 
 class FeedResponse(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("allowed_bytes",)
+    ALLOWED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    allowed_bytes: int
+    def __init__(self, allowed_bytes: _Optional[int] = ...) -> None: ...
 
 class ForfeitRequest(_message.Message):
     __slots__ = ("session", "last", "failure")

@@ -46,7 +46,7 @@ class SessionServiceStub(object):
                 request_serializer=teletensor__protocol_dot_v1_dot_session__pb2.RunRequest.SerializeToString,
                 response_deserializer=teletensor__protocol_dot_v1_dot_session__pb2.RunResponse.FromString,
                 _registered_method=True)
-        self.Feed = channel.stream_unary(
+        self.Feed = channel.stream_stream(
                 '/teletensor.v1.SessionService/Feed',
                 request_serializer=teletensor__protocol_dot_v1_dot_session__pb2.FeedRequest.SerializeToString,
                 response_deserializer=teletensor__protocol_dot_v1_dot_session__pb2.FeedResponse.FromString,
@@ -100,7 +100,8 @@ class SessionServiceServicer(object):
 
     def Feed(self, request_iterator, context):
         """Brings the chunks that `fill` commands take, while earlier batches run. A chunk that has come
-        before is dropped. The server reads only so far ahead.
+        before is dropped. The responses say how much the server has room for. A new call fences off
+        the session's older ones.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -157,7 +158,7 @@ def add_SessionServiceServicer_to_server(servicer, server):
                     request_deserializer=teletensor__protocol_dot_v1_dot_session__pb2.RunRequest.FromString,
                     response_serializer=teletensor__protocol_dot_v1_dot_session__pb2.RunResponse.SerializeToString,
             ),
-            'Feed': grpc.stream_unary_rpc_method_handler(
+            'Feed': grpc.stream_stream_rpc_method_handler(
                     servicer.Feed,
                     request_deserializer=teletensor__protocol_dot_v1_dot_session__pb2.FeedRequest.FromString,
                     response_serializer=teletensor__protocol_dot_v1_dot_session__pb2.FeedResponse.SerializeToString,
@@ -265,7 +266,7 @@ class SessionService(object):
             wait_for_ready=None,
             timeout=None,
             metadata=None):
-        return grpc.experimental.stream_unary(
+        return grpc.experimental.stream_stream(
             request_iterator,
             target,
             '/teletensor.v1.SessionService/Feed',

@@ -78,7 +78,7 @@ class Binder:
         record = self._metrics.recorder(method.name, timed=not method.server_streaming)
 
         def call(messages: Iterator[bytes], caller: Caller) -> Any:
-            requests = messages if unparsed else (parse(kind, data) for data in messages)
+            requests = messages if unparsed else map(partial(parse, kind), messages)
             if method.client_streaming:
                 return function(requests, caller)
             for request in requests:
@@ -122,10 +122,8 @@ def _serialize(response: Message | bytes) -> bytes:
 
 
 def _status(failure: Exception, user: str, on_failure: OnFailure) -> _Status:
-    if isinstance(failure, grpc.RpcError):
-        failure = Cancelled("the caller has gone")
-    error = typed(failure)
-    failure.__traceback__ = None
+    error = Cancelled("the caller has gone") if isinstance(failure, grpc.RpcError) else typed(failure)
+    failure.__traceback__ = None  # Or its frames, and what they hold, would wait for the collector.
     on_failure(user, error)
     return _Status(status_of(error), error.reason, shorten(str(error), _MAX_STATUS_CHARACTERS))
 

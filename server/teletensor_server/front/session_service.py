@@ -39,7 +39,7 @@ class SessionService:
             has_cut_off_siblings=self._sessions.has_cut_off_siblings(session),
         )
 
-    def Run(self, batches: Iterator[pb.RunRequest], caller: Caller) -> Iterator[pb.RunResponse | bytes]:
+    def Run(self, batches: Iterator[pb.RunRequest], caller: Caller) -> Iterator[bytes]:
         session, hang_up = None, caller.rpc.cancel
         try:
             for batch in batches:
@@ -47,22 +47,31 @@ class SessionService:
                     session = self._sessions.find(batch.session, caller.user)
                     session.renew()
                     session.attach(hang_up)
-                yield session.run(batch, hang_up) if batch.number else pb.RunResponse()
+                reply = session.run(batch, hang_up) if batch.number else b""
+                del batch  # Or each idle session would keep one.
+                yield reply
         finally:
             if session is not None:
                 session.detach(hang_up)
 
-    def Feed(self, messages: Iterator[bytes], caller: Caller) -> pb.FeedResponse:
+    def Feed(self, messages: Iterator[bytes], caller: Caller) -> Iterator[pb.FeedResponse]:
         header = parse(pb.FeedRequest, next(messages, b"")).header
         inbox, number = self._sessions.find(header.session, caller.user).work.inbox, header.next
-        for message in messages:
-            if message.startswith(chunks.HEADER_TAG):
-                number = parse(pb.FeedRequest, message).header.next
-            else:
-                inbox.put(number, chunks.unframe(message), caller.rpc.is_active)
-                number += 1
-            del message  # Or each idle session would keep a chunk.
-        return pb.FeedResponse()
+        told = chunks.CHUNK_BYTES
+        with inbox.feeding(caller.rpc.is_active) as feed:
+            while True:
+                inbox.wait_for_room(feed)
+                # Not before a chunk has come: a proxy can say why it refuses one only until the first response.
+                if feed.brought and feed.allowed > told:
+                    yield pb.FeedResponse(allowed_bytes=(told := feed.allowed))
+                if (message := next(messages, None)) is None:
+                    return
+                if message.startswith(chunks.HEADER_TAG):
+                    number = parse(pb.FeedRequest, message).header.next
+                else:
+                    inbox.put(feed, number, chunks.unframe(message))
+                    number += 1
+                del message  # Or each idle session would keep a chunk.
 
     def Forfeit(self, request: pb.ForfeitRequest, caller: Caller) -> pb.ForfeitResponse:
         self._sessions.find(request.session, caller.user).work.inbox.forfeit(request.last, request.failure)

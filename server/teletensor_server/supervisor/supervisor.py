@@ -77,7 +77,7 @@ class Supervisor:
         gpu_watch.watch(ledger, on_fatal_error)
         self._store = Store(ledger) if folder is None else DurableStore(folder, ledger, config.save_interval)
         self._cache = open_cache(config.cache_limit, ledger, folder)
-        self._read_ahead = inbox.allowance(ledger.host.limit)
+        self._read_ahead = inbox.ReadAhead(ledger.host.limit)
         if self._processes:
             self._processes.start(self._resources, on_fatal_error)
 
