@@ -3,6 +3,7 @@
 import os
 import secrets
 import stat
+from contextlib import ExitStack
 
 import grpc
 import numpy as np
@@ -92,6 +93,17 @@ def test_windows_are_charged_reused_rationed_and_go_with_their_sessions(near_ser
         assert (_windows_of(*near_server.processes()), _windows_of(psutil.Process())) == (2, mine + 2)
     eventually(lambda: near_server.used_bytes() == _windows_of(*near_server.processes()) == 0)
     eventually(lambda: _windows_of(psutil.Process()) <= mine)
+
+
+def test_windows_are_larger_while_there_is_room_for_many():
+    values = np.arange(9 * 2**20 + 1)
+    with Server("--memory-limit=4GiB") as server, ExitStack() as stack:
+        used = [0]
+        for _ in range(3):
+            _round_trip(session := stack.enter_context(server.connect()), values)
+            session.sync()
+            used.append(server.used_bytes())
+        assert list(np.diff(used) // 2**20) == [32, 24, 24]
 
 
 @pytest.mark.parametrize("broken", ["neighbourhood", "map_offer"])

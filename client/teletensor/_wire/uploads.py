@@ -65,7 +65,8 @@ def _pieces(
         if memory is not None and not window.is_stuck:
             window.is_stuck = not link.hold(lambda: bool(window.free_places()), _SLOT_PATIENCE_SECONDS)
         if memory is not None and (places := window.free_places()):
-            part, place, window.is_stuck = data[offset : offset + window.slot_bytes], min(places), False
+            part, place = data[offset : offset + window.piece_bytes(len(data))], min(places)
+            window.is_stuck = False
             memory[place : place + len(part)] = part
             yield Piece(id, site, len(part), place=place)
         elif outbox.bytes_in_flight >= _IN_FLIGHT_BYTES:

@@ -21,6 +21,8 @@ from teletensor_protocol.v1.window_pb2_grpc import WindowServiceStub
 
 _SLOTS = 2
 """One side fills a slot while the other empties the next."""
+_PIECES, _LEAST_PIECE_BYTES = 8, 4 * 2**20
+"""Each piece takes a message, but with few of them the two sides would seldom copy at the same time."""
 _FROM_BYTES = 2**20
 """Below this a window saves nothing, and a session that never needs one is not charged for it."""
 
@@ -31,7 +33,7 @@ class Window:
     def __init__(self, channel: grpc.Channel, session: str, neighbourhood: str, outbox: Outbox, timeout: float) -> None:
         self.is_stuck = False
         """Whether the last wait for a slot was in vain."""
-        self.slot_bytes = 0
+        self._slot_bytes = 0
         self._stub = WindowServiceStub(channel)
         self._session = session
         self._outbox = outbox
@@ -56,7 +58,7 @@ class Window:
             if self._memory is None:
                 self._challenge = challenge = secrets.token_bytes(CHALLENGE_BYTES)
                 self._memory = Detached(lambda: self._open(challenge)).result()
-                self.slot_bytes = 0 if self._memory is None else len(self._memory) // _SLOTS
+                self._slot_bytes = 0 if self._memory is None else len(self._memory) // _SLOTS
             yield self._memory
         except KeyboardInterrupt:
             if self._memory is None:
@@ -65,10 +67,14 @@ class Window:
         finally:
             self._taken.release()
 
+    def piece_bytes(self, size: int) -> int:
+        """For a transfer of this size. It is a multiple of any element's."""
+        return min(max(size // _PIECES // 2**20 * 2**20, _LEAST_PIECE_BYTES), self._slot_bytes)
+
     def free_places(self) -> set[int]:
         """The slots that no upload is using."""
         taken = {piece.place for piece in self._outbox.pieces.copy()}
-        return {place for number in range(_SLOTS) if (place := number * self.slot_bytes) not in taken}
+        return {place for number in range(_SLOTS) if (place := number * self._slot_bytes) not in taken}
 
     def download(self, id: int, size: int, take: Callable[[memoryview], None], abandoned: Callable[[], bool]) -> None:
         """Hand `take` the bytes of the transfer `id` in order, as far as that works."""
@@ -108,14 +114,15 @@ class Window:
         busy: SimpleQueue[pb.CopyPiecesRequest] = SimpleQueue()
 
         def pieces() -> Iterator[pb.CopyPiecesRequest]:
-            for offset, place in zip(range(0, size, self.slot_bytes), iter(free.get, None), strict=False):
+            step = self.piece_bytes(size)
+            for offset, place in zip(range(0, size, step), iter(free.get, None), strict=False):
                 if abandoned():
                     return
                 piece = pb.CopyPiecesRequest(
                     transfer=Transfer(session=self._session, id=id, offset=offset),
                     challenge=self._challenge,
                     place=place,
-                    size_bytes=min(self.slot_bytes, size - offset),
+                    size_bytes=min(step, size - offset),
                 )
                 busy.put(piece)
                 yield piece

@@ -175,8 +175,9 @@ class _Desk:
         if isinstance(spiller := front.ledger.spilling, Spiller):
             self.make_room = spiller.ask
 
-    def reserve_window(self) -> Lent:
-        return Lent(self._reserve_window())
+    def reserve_window(self) -> tuple[Lent, int]:
+        reservation, size = self._reserve_window()
+        return Lent(reservation), size
 
     def give_up(self, why: str) -> None:
         self._process.end(why, has_failed=True)

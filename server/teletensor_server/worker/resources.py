@@ -13,6 +13,6 @@ class Resources(NamedTuple):
     store: Store
     cache: Cache
     files: Offered
-    reserve_window: Callable[[], Reservation]
+    reserve_window: Callable[[], tuple[Reservation, int]]
     note_shortages: Callable[[int, str], None]
     """Takes how many ops were refused memory, and the latest one's message."""

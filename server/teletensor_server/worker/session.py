@@ -16,7 +16,7 @@ from teletensor_server.memory.accounts import HANDLE_BYTES, Account
 from teletensor_server.memory.inbox import Inbox
 from teletensor_server.memory.transfers import Inbound, Outbound
 from teletensor_server.memory.values import Value
-from teletensor_server.memory.windows import WINDOW_BYTES, SessionWindow
+from teletensor_server.memory.windows import SessionWindow
 from teletensor_server.memory.writes import Journal
 from teletensor_server.runtime.activity import IS_CUT_OFF, OPS, TASK
 from teletensor_server.runtime.id_table import IdTable
@@ -65,10 +65,9 @@ class WorkerSession:
     @property
     def window_bytes(self) -> int:
         try:
-            self._window.get()
+            return self._window.get().size
         except NotFound:
             return 0
-        return WINDOW_BYTES
 
     def stranded_bytes(self) -> int:
         """What it holds, if its client is not connected."""
@@ -157,9 +156,9 @@ class WorkerSession:
         return [entry is not None for entry in entries]
 
     def open_window(self, challenge: bytes) -> OpenWindowResponse:
-        if (descriptor := self._window.open(challenge)) is None:
+        if (window := self._window.open(challenge)) is None:
             return OpenWindowResponse()
-        return OpenWindowResponse(size_bytes=WINDOW_BYTES, process=os.getpid(), descriptor=descriptor)
+        return OpenWindowResponse(size_bytes=window.size, process=os.getpid(), descriptor=window.descriptor)
 
     def close_window(self) -> None:
         self._window.close()
