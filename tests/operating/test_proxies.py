@@ -108,7 +108,7 @@ def test_a_batch_over_the_limit_is_reported_and_runs_once_the_limit_is_lifted(be
 
 def test_a_stream_or_an_upload_that_gets_further_each_time_goes_on(behind, nginx):
     with nginx.passing(behind, "client_max_body_size 8m;"), tt.connect(nginx.address):
-        total = tt.asarray(np.zeros(2**22)).sum()
+        total = tt.asarray(np.zeros(2**22)).sum() + tt.asarray(np.zeros(2**23)).sum()
         for count in range(1, 41):
             total += tt.asarray(np.ones(2**15)).mean()
             assert float(total) == count

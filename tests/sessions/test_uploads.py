@@ -62,6 +62,19 @@ def test_uploads_and_their_ops_happen_once_through_cuts(relay, relayed, directio
     assert cuts
 
 
+def test_chunks_that_wait_on_the_server_do_not_travel_again_after_a_cut(far_server, relay, relayed):
+    start_endless_loop(far_server, relayed)
+    values = np.arange(3 * MiB)
+    first = _in(relayed, values)
+    eventually(lambda: relay.carried[UP] > values.nbytes)
+    relay.cut()
+    second = _in(relayed, values)
+    eventually(lambda: relay.carried[UP] > 2 * values.nbytes)
+    relayed.cancel()
+    assert np.array_equal(first.numpy(), values) and np.array_equal(second.numpy(), values)
+    assert relay.carried[UP] < 2 * values.nbytes + 4 * MiB
+
+
 @pytest.fixture(scope="module")
 def small_server():
     with Server("--no-shared-memory", "--memory-limit=16MiB", "--user-memory-limit=12MiB") as server:

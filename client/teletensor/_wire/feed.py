@@ -22,7 +22,7 @@ Persist: TypeAlias = Callable[[Callable[[], object], Callable[[], int]], object]
 
 
 class Feed:
-    """It keeps each chunk until the batch that takes it has been answered, and after a cut sends those again."""
+    """It keeps each chunk until it hears that the server has it, and after a cut sends the others again."""
 
     def __init__(self, channel: grpc.Channel, session: str, persist: Persist) -> None:
         self._call: Any = channel.stream_stream(_FEED, response_deserializer=FeedResponse.FromString)
@@ -44,7 +44,7 @@ class Feed:
             self._changed.notify_all()
 
     def drop(self, last: int) -> None:
-        """The server is done with all chunks up to this one."""
+        """The server needs no chunk up to this one again."""
         with self._changed:
             while self._taken < last:
                 self._taken += 1
@@ -72,6 +72,7 @@ class Feed:
             for response in self._call(self._messages(self._attempt)):
                 with self._changed:
                     self._allowed = response.allowed_bytes
+                    self.drop(min(response.last, self._added))
                     self._changed.notify_all()
         finally:
             with self._changed:

@@ -430,9 +430,9 @@ class Link:
         self.mishaps += reply.HasField("failure") or any(answer.HasField("failure") for answer in reply.answers)
         batch, outbox = self._unanswered.pop(reply.number), self.outbox
         self.pace.learn(batch.expenses, batch.items, reply.seconds)
-        for piece in batch.pieces:
-            self._feed.drop(piece.number)
-            self.bytes_delivered += outbox.pieces.pop(piece)
+        if batch.pieces:
+            self._feed.drop(max(piece.number for piece in batch.pieces))
+            self.bytes_delivered += outbox.delivered(batch.pieces, reply.seconds)
         with self._progress:
             self._answered = reply.number
             self._progress.notify_all()

@@ -19,7 +19,9 @@ from teletensor_protocol.v1.session_pb2 import Answer, Command, Failure, Fill
 
 BATCH_ITEMS = 2048
 BATCH_BYTES = 2**20
-_BATCH_PIECE_BYTES = 2 * 2**20
+_BATCH_PIECE_BYTES, _MOST_BATCH_CHUNK_BYTES = 2 * 2**20, 8 * 2**20
+_BATCH_CHUNK_SECONDS = 0.02
+"""A fast link gets fewer batches. On a slow one their answers are the news of an upload's progress."""
 _LINGER_SECONDS = 0.001
 _BUSY_LINGER_SECONDS = 0.005
 """While an earlier batch is on its way or running. Each costs both sides as much as fifty small ops."""
@@ -96,6 +98,7 @@ class Outbox:
         self.pieces: dict[Piece, int] = {}
         """Likewise, with their sizes."""
         self._chunks = 0
+        self._batch_chunk_bytes: float = _BATCH_PIECE_BYTES
         self._stalled: deque[Signal] = deque()
         self._hurry: SimpleQueue[None] = SimpleQueue()
 
@@ -110,6 +113,14 @@ class Outbox:
         self.pieces[piece] = piece.size
         self.put(piece)
         self.hurry()
+
+    def delivered(self, pieces: list[Piece], seconds: float) -> int:
+        """The server has taken these in so long. Returns their bytes."""
+        size = sum(map(self.pieces.pop, pieces))
+        if size >= _BATCH_PIECE_BYTES and seconds:
+            at_that_rate = size * _BATCH_CHUNK_SECONDS / seconds
+            self._batch_chunk_bytes = min(max(at_that_rate, _BATCH_PIECE_BYTES), _MOST_BATCH_CHUNK_BYTES)
+        return size
 
     @property
     def bytes_in_flight(self) -> int:
@@ -152,7 +163,7 @@ class Outbox:
             elif type(item) is Piece:
                 parts.append(self._fill(item))
                 batch.pieces.append(item)
-                size += BATCH_BYTES * item.size / _BATCH_PIECE_BYTES
+                size += BATCH_BYTES * item.size / (self._batch_chunk_bytes if item.chunk else _BATCH_PIECE_BYTES)
             elif id := owners.pop(item, 0):  # type: ignore[arg-type]
                 parts.append(release(-id))
             if not left or (size >= BATCH_BYTES and type(item) is not Expense):

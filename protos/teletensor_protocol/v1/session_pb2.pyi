@@ -104,10 +104,12 @@ class FeedHeader(_message.Message):
     def __init__(self, session: _Optional[str] = ..., next: _Optional[int] = ...) -> None: ...
 
 class FeedResponse(_message.Message):
-    __slots__ = ("allowed_bytes",)
+    __slots__ = ("allowed_bytes", "last")
     ALLOWED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    LAST_FIELD_NUMBER: _ClassVar[int]
     allowed_bytes: int
-    def __init__(self, allowed_bytes: _Optional[int] = ...) -> None: ...
+    last: int
+    def __init__(self, allowed_bytes: _Optional[int] = ..., last: _Optional[int] = ...) -> None: ...
 
 class ForfeitRequest(_message.Message):
     __slots__ = ("session", "last", "failure")

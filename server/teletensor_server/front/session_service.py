@@ -63,7 +63,7 @@ class SessionService:
                 inbox.wait_for_room(feed)
                 # Not before a chunk has come: a proxy can say why it refuses one only until the first response.
                 if feed.brought and feed.allowed > told:
-                    yield pb.FeedResponse(allowed_bytes=(told := feed.allowed))
+                    yield pb.FeedResponse(allowed_bytes=(told := feed.allowed), last=inbox.last)
                 if (message := next(messages, None)) is None:
                     return
                 if message.startswith(chunks.HEADER_TAG):

@@ -59,7 +59,7 @@ class Inbox:
         self._held = 0
         self._changed = threading.Condition()
         self._chunks: dict[int, memoryview] = {}
-        self._last = 0
+        self.last = 0
         """No chunk up to this one is still to come."""
         self._why_not: tuple[str, str] = (Cancelled.reason, "the upload has been given up")
         self._is_awaited = self._closed = False
@@ -68,7 +68,7 @@ class Inbox:
         with self._changed:
             if not self._is_awaited:
                 raise Unavailable("no upload is held up yet")
-            self._why_not, self._last = (failure.reason, failure.message), max(self._last, last)
+            self._why_not, self.last = (failure.reason, failure.message), max(self.last, last)
             self._changed.notify_all()
 
     @contextmanager
@@ -105,8 +105,8 @@ class Inbox:
         with self._changed:
             self._check(feed)
             feed.brought += len(chunk)
-            if number > self._last:
-                self._chunks[number], self._last = chunk, number
+            if number > self.last:
+                self._chunks[number], self.last = chunk, number
                 self._held += len(chunk)
                 self._changed.notify_all()
 
@@ -125,7 +125,7 @@ class Inbox:
         with self._changed:
             self._drop(number - 1)
             self._is_awaited = True
-            self._changed.wait_for(lambda: self._last >= number or self._closed)
+            self._changed.wait_for(lambda: self.last >= number or self._closed)
             self._is_awaited = False
             chunk = self._chunks.get(number)
             self._drop(number)
@@ -144,10 +144,10 @@ class Inbox:
     def close(self) -> None:
         with self._changed:
             self._closed = True
-            self._drop(self._last)
+            self._drop(self.last)
 
     def _drop(self, last: int) -> None:
-        self._last = max(self._last, last)
+        self.last = max(self.last, last)
         while self._chunks and (first := next(iter(self._chunks))) <= last:
             self._held -= len(self._chunks.pop(first))
         self._note_claim()
