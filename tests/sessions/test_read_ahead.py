@@ -124,3 +124,17 @@ def test_an_idle_stream_keeps_nothing_of_its_last_batch(server):
         start = _front_bytes(server)
         assert not raw.run(*(put(id, np.ones(2**15)) for id in range(1, 200))).HasField("failure")
         eventually(lambda: _front_bytes(server) - start < 24 * MIB, 15)
+
+
+@needs_glibc
+def test_the_front_keeps_no_chunk_of_a_worker_that_has_died(server):
+    front = psutil.Process(server.process.pid)
+
+    def shared_bytes():
+        return sum(area.rss for area in front.memory_maps() if "SYSV" in area.path)
+
+    with server.connect() as session:
+        assert tt.asarray(np.ones(MIB), device=session.device()).sum().item() == MIB
+    assert shared_bytes() >= MIB
+    server.workers()[0].kill()
+    eventually(lambda: shared_bytes() < MIB)
