@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import teletensor as tt
-from tests.support.servers import Server, eventually
+from tests.support.servers import Server, eventually, run_python
 
 MIB = 2**20
 
@@ -32,6 +32,24 @@ def test_freed_buffers_that_fit_nothing_do_not_carry_the_server_past_its_limit()
         del held[::2]
         assert int(tt.ones(120 * MIB, np.uint8)[-1]) == 1
         assert server.peak_resident_bytes() - start < 288 * MIB
+
+
+def test_memory_that_was_never_charged_goes_back_too():
+    """As a request's does, which is freed with no change in any figure."""
+    program = """
+import time, types
+from teletensor_server.memory import malloc
+malloc.tune()
+malloc._TICKS_IN_PERIOD = 1
+host, start = types.SimpleNamespace(), malloc._resident_bytes()
+malloc.trim_in_background(types.SimpleNamespace(host=host, held=lambda _: 0, fair_share=lambda _: 2**30))
+request = b"1" * 2**26
+time.sleep(0.5)
+del request
+time.sleep(1.5)  # Polling would touch pages, which is a change.
+print(malloc._resident_bytes() - start)
+"""
+    assert int(run_python(program).stdout) < 32 * MIB
 
 
 @pytest.mark.slow

@@ -56,13 +56,13 @@ class _Trimmer:
         self._peak = max(self._peak, self._used)
         uncharged = max(self._trimmed[0] - self._trimmed[1], self._start)
         useful = uncharged + 2 * max(self._peak, self._earlier_peak) + _SLACK_BYTES
-        if _resident_bytes() + size > min(useful, self._start + self._ledger.fair_share(self._ledger.host)):
+        most, resident = min(useful, self._start + self._ledger.fair_share(self._ledger.host)), _resident_bytes()
+        if resident + size > most and self._trimmed != (resident, self._used):
             self._trim()
 
     def _trim(self) -> None:
-        if self._trimmed != (_resident_bytes(), self._used):
-            self._glibc.malloc_trim(0)
-            self._trimmed = (_resident_bytes(), self._used)
+        self._glibc.malloc_trim(0)
+        self._trimmed = (_resident_bytes(), self._used)
 
     def watch(self) -> None:
         while True:
@@ -71,6 +71,7 @@ class _Trimmer:
             for _ in range(_TICKS_IN_PERIOD):
                 time.sleep(_TICK_SECONDS)
                 self.make_room(0)
+            # Even if no figure has changed, since freeing what was never charged changes none.
             if before == self._peak == self._used:
                 self._trim()
 
