@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,6 +15,7 @@ from typer.testing import CliRunner
 import teletensor as tt
 import teletensor.torch
 from teletensor import _cli
+from teletensor_protocol import dtypes
 from teletensor_protocol.v1 import service_pb2 as pb
 from tests.support.gpu import GpuServer
 from tests.support.servers import Server, eventually
@@ -134,19 +136,55 @@ def test_shared_names_stay_live_under_idle_handles(server):
         assert np.array_equal(get(server, "w", "bob", owner="alice"), array + 4)
 
 
+def upload(server, array):
+    """As "w". `publish` would need room for two."""
+    header = pb.UploadHeader(name="w", shape=array.shape, data_type=dtypes.to_wire(array.dtype))
+    messages = [pb.UploadRequest(header=header), pb.UploadRequest(chunk=array.tobytes())]
+    server.stub.Upload(iter(messages), metadata=bearer("alice"))
+
+
 def test_a_running_download_goes_on_from_the_spilled_values(server):
     (array,) = parts(1, 12 * MiB)
     with connect(server, "alice") as alice:
-        named = alice.publish("w", tt.zeros(1))
-        header = pb.UploadHeader(name="w", shape=array.shape, data_type=named.to_proto().data_type)
-        messages = [pb.UploadRequest(header=header), pb.UploadRequest(chunk=array.tobytes())]
-        server.stub.Upload(iter(messages), metadata=bearer("alice"))
+        upload(server, array)
         download = server.stub.Download(pb.DownloadRequest(name="w"), metadata=bearer("alice"))
         chunks = [next(download).chunk, next(download).chunk]
         held = tt.ones(LIMIT - MiB, tt.uint8)
         alice.sync()
         assert b"".join([*chunks, *(message.chunk for message in download)]) == array.tobytes()
         assert int(held[0]) == 1
+
+
+@pytest.mark.parametrize("route", ["handle", "Download"])
+def test_a_tensor_is_spilled_between_the_chunks_of_downloads_that_never_pause(server, route):
+    (array,) = parts(1, 12 * MiB)
+    expected = array.tobytes()
+
+    def read():
+        if route == "handle":
+            return x.numpy().tobytes()
+        download = server.stub.Download(pb.DownloadRequest(name="w"), metadata=bearer("alice"))
+        return b"".join(message.chunk for message in download)
+
+    def read_on():
+        while not stop.is_set():
+            assert read() == expected
+            has_read.set()
+
+    with connect(server, "alice") as alice, connect(server, "bob") as bob, ThreadPoolExecutor() as threads:
+        upload(server, array)
+        x = alice.lookup("w")
+        for _ in range(8):
+            assert float(x[0, 0] + 0) == array[0, 0], "which loads it"
+            stop, has_read = threading.Event(), threading.Event()
+            readers = [threads.submit(read_on) for _ in range(3)]
+            try:
+                has_read.wait(30)
+                crowd_out(bob)
+            finally:
+                stop.set()
+            for reader in readers:
+                reader.result()
 
 
 def test_sessions_that_spill_each_other_all_get_the_right_answer(server):

@@ -54,6 +54,9 @@ class Spilling(Protocol):
     def note_home(self, storage: Any, home: Callable[[Any], Any]) -> None:
         """`home` takes the storage, and may give an `Origin` that has its values anyway, so that none are written."""
 
+    def gate(self, storage: Any) -> AbstractContextManager[object]:
+        """Is held while the storage is spilled, and while a download reads one block of it."""
+
     def make_room(self, account: "Account", size: int) -> bool:
         """Spill for a charge, and return whether that may have helped. Raises `OutOfMemory` if the disk is full."""
 

@@ -27,8 +27,6 @@ class Origin(ABC):
     """Where the values of a lazy storage are."""
 
     is_spilled = False
-    is_copy = False
-    """Whether it follows another tensor, as opposed to holding bytes that never change."""
 
     def __init__(self) -> None:
         self.loading = threading.Lock()
@@ -36,6 +34,10 @@ class Origin(ABC):
     @abstractmethod
     def open(self, account: Account) -> Outbound | None:
         """The values, to be read without being loaded. None if loading them has come to cost nothing."""
+
+    def peek(self, account: Account) -> Outbound | None:
+        """The same for one block, while the caller keeps writers away. None if it is to be loaded."""
+        return self.open(account)
 
     @abstractmethod
     def load(self, account: Account, spec: Spec) -> Value:
@@ -82,11 +84,11 @@ class _Lazy(Storage):
                     return buffer
         return self.buffer
 
-    def unloaded(self) -> Outbound | None:
+    def unloaded(self, *, for_one_block: bool = False) -> Outbound | None:
         while (origin := self.origin) is not None:
             with origin.loading:
                 if self.origin is origin:
-                    values: Outbound | None = origin.open(self.reservation.account)
+                    values: Outbound | None = (origin.peek if for_one_block else origin.open)(self.reservation.account)
                     return values
         return None
 
@@ -164,8 +166,6 @@ def kept_for(storage: Storage) -> tuple[Value | None, bool]:
 
 
 class _Original(Origin):
-    is_copy = True
-
     def __init__(self, source: Value, account: Account) -> None:
         super().__init__()
         self._account = account
@@ -193,6 +193,9 @@ class _Original(Origin):
 
     def open(self, account: Account) -> Outbound:
         return snapshot(self._source(), account)
+
+    def peek(self, account: Account) -> None:
+        return None
 
     def load(self, account: Account, spec: Spec) -> Value:
         source = self._source()

@@ -48,15 +48,18 @@ class Spiller:
         self._tracked: set[ref[Storage]] = set()
         """A `WeakSet` runs Python code for each that comes and goes, which mid-sized ops would feel."""
         self._homes: WeakKeyDictionary[Storage, Callable[[Storage], Origin | None]] = WeakKeyDictionary()
+        self._gates: WeakKeyDictionary[Storage, threading.Lock] = WeakKeyDictionary()
         self._accounts: dict[int, tuple[Account, Account]] = {}
         self._lock = threading.Lock()
-        self._busy: set[int] = set()
 
     def track(self, storage: Storage) -> None:
         self._tracked.add(ref(storage, self._tracked.discard))
 
     def note_home(self, storage: Storage, home: Callable[[Storage], Origin | None]) -> None:
         self._homes[storage] = home
+
+    def gate(self, storage: Storage) -> threading.Lock:
+        return self._gates.setdefault(storage, threading.Lock())
 
     def make_room(self, account: Account, size: int) -> bool:
         return self.ask(account.row, account.column, size)
@@ -93,14 +96,8 @@ class Spiller:
             raise OutOfMemory(failure)
 
     def _unload(self, storage: Storage) -> bool:
-        with self._lock:
-            if id(storage) in self._busy:
-                return False
-            self._busy.add(id(storage))
-        try:
+        with self.gate(storage):
             return lazy.unload(storage, partial(self._put_away, storage))
-        finally:
-            self._busy.remove(id(storage))
 
     def _put_away(self, storage: Storage, buffer: Array) -> Origin:
         if not isinstance(storage.memo, int | float | complex):

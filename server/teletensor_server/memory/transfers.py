@@ -133,7 +133,23 @@ class Outbound(Transfer):
             done += self.with_block(offset + done, max(len(target) - done, chunks.CHUNK_BYTES), put)
 
 
-class Snapshot(_OfValue, Outbound):
+class Live(_OfValue, Outbound):
+    """A tensor's values, which its maker keeps from changing. Row-major ones may be spilled between two blocks."""
+
+    def with_block(self, start: int, size: int, use: Use[_T]) -> _T:
+        with self._lock:
+            value = self._open()
+            if not value.spec.is_row_major:
+                return _lend_block(value, start, size, use)
+            with value.storage.staying_put():
+                stored: Outbound | None = value.storage.unloaded(for_one_block=True)
+                if stored is None:
+                    return _lend_block(value, start, size, use)
+                first, left = value.offset * self.spec.dtype.itemsize + start, self.nbytes - start
+                return stored.with_block(first, size, lambda block: use(block[:left]))
+
+
+class Snapshot(Live):
     """A tensor's values as they are now. They are copied only if the storage changes while it is open."""
 
     def __init__(self, value: Value, account: Account) -> None:
@@ -156,19 +172,6 @@ class Snapshot(_OfValue, Outbound):
                 self._value, error = None, typed(failure)
                 self._why_closed = (type(error), f"the tensor changed while it was read, and for a copy: {error}")
 
-    def with_block(self, start: int, size: int, use: Use[_T]) -> _T:
-        itemsize = self.spec.dtype.itemsize
-        with self._lock:
-            value = self._open()
-            origin = value.storage.origin
-            if origin is not None and not origin.is_copy and value.spec.is_row_major:
-                stored: Outbound | None = value.storage.unloaded()
-                if stored is not None:
-                    first, left = value.offset * itemsize + start, self.nbytes - start
-                    return stored.with_block(first, size, lambda block: use(block[:left]))
-            block = _block_at(value, start // itemsize, size // itemsize)
-            return use(codec.as_bytes(block.to_host())[start % itemsize :])
-
 
 class Joined(Outbound):
     """The bytes of several, one after another."""
@@ -185,6 +188,12 @@ class Joined(Outbound):
     def close(self) -> None:
         for part in self._parts:
             part.close()
+
+
+def _lend_block(value: Value, start: int, size: int, use: Use[_T]) -> _T:
+    itemsize = value.spec.dtype.itemsize
+    block = _block_at(value, start // itemsize, size // itemsize)
+    return use(codec.as_bytes(block.to_host())[start % itemsize :])
 
 
 def _block_at(value: Value, first: int, limit: int) -> Value:

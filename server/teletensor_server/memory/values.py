@@ -75,8 +75,13 @@ class Storage:
     def used_at(self) -> int:
         return self._used_at if self.lock is None else self.lock.used_at[0]
 
-    def unloaded(self) -> Any:
+    def unloaded(self, *, for_one_block: bool = False) -> Any:
         """If it is lazy, an `Outbound` that reads its values without loading them."""
+
+    def staying_put(self) -> AbstractContextManager[object]:
+        """Spilling waits for this, where it would pass over a storage that is in use. So keep it short."""
+        spilling = self.reservation.account.ledger.spilling
+        return spilling.gate(self) if spilling else nullcontext()
 
     @property
     def held_bytes(self) -> int:

@@ -8,6 +8,7 @@ from teletensor_server.ipc import segments
 from teletensor_server.ipc.calls import Lent
 from teletensor_server.memory import lazy
 from teletensor_server.memory.shared import SharedLock
+from teletensor_server.memory.transfers import Live
 from teletensor_server.memory.values import Value
 from teletensor_server.names.cache import Cache, Entry
 from teletensor_server.worker.stubs import Note
@@ -40,6 +41,11 @@ class Loan:
         """Its values, unless they are in memory."""
         values = self.value.storage.unloaded()
         return None if values is None else Lent(values)
+
+    def copy_piece(self, offset: int, piece: memoryview) -> None:
+        """From wherever its values are. The worker keeps writers away."""
+        storage = self.value.storage
+        Live(Value(storage, 0, storage.spec)).copy_piece(offset, piece)
 
     def write_off(self) -> None:
         """The worker has ended."""

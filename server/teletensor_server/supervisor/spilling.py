@@ -1,9 +1,12 @@
 """Decides what is spilled: of all processes' storage, what was used longest ago."""
 
+import bisect
 import itertools
 import math
+import sys
 import time
 from concurrent.futures import wait
+from contextlib import suppress
 from pathlib import Path
 
 from teletensor_protocol.errors import OutOfMemory
@@ -39,23 +42,27 @@ class Spills:
         started = time.monotonic()
         may_wait = started - self._waited_in_vain.get(row, -math.inf) > _NO_WAIT_SECONDS
         while not self._spill_enough(row, column, size):
+            if may_wait and time.monotonic() - started > _WAIT_SECONDS:
+                self._waited_in_vain[row], may_wait = time.monotonic(), False
             if not may_wait or self._workers.count_busy() < 2:
-                return self._spill_enough(row, column, size)
-            if time.monotonic() - started > _WAIT_SECONDS:
-                self._waited_in_vain[row] = time.monotonic()
-                return False
+                return self._spill_all(row, column, size)
             time.sleep(_RETRY_SECONDS)
         return True
 
+    def _shortfall(self, row: int, column: int, size: int, until: int) -> tuple[Scope, int] | None:
+        """Unless the charge fits: what could make room for it, and the bytes that it lacks."""
+        pools_room, users_room = self._ledger.rooms(row, column)
+        if size > users_room:
+            return Scope(list(range(len(self._ledger.devices))), row, until), size - users_room
+        if size > pools_room:
+            return Scope(self._ledger.columns_of(column), None, until), size - pools_room
+        return None
+
     def _spill_enough(self, row: int, column: int, size: int) -> bool:
         started, failure = time.monotonic_ns(), None
-        while size > min(rooms := self._ledger.rooms(row, column)):
-            if size > rooms[1]:
-                scope, lack = Scope(list(range(len(self._ledger.devices))), row, started), size - rooms[1]
-            else:
-                scope, lack = Scope(self._ledger.columns_of(column), None, started), size - rooms[0]
+        while shortfall := self._shortfall(row, column, size, started):
             try:
-                if not self._spill_oldest(scope, lack, row):
+                if not self._spill_oldest(*shortfall, row):
                     break
             except OutOfMemory as error:
                 failure = str(error)
@@ -64,6 +71,13 @@ class Spills:
         if failure:
             raise OutOfMemory(failure)
         return False
+
+    def _spill_all(self, row: int, column: int, size: int) -> bool:
+        """The last resort. A name that is read again and again is always newer than any cut-off."""
+        if shortfall := self._shortfall(row, column, size, sys.maxsize):
+            with suppress(OutOfMemory):  # The next try meets it again, if it matters.
+                self._spill_oldest(shortfall[0], sys.maxsize, row)
+        return self._spill_enough(row, column, size)
 
     def _spill_oldest(self, scope: Scope, lack: int, row: int) -> bool:
         """Returns whether there was anything to try."""
@@ -74,9 +88,9 @@ class Spills:
         if not offers:
             return False
         totals = list(itertools.accumulate(size for _, size in offers))
-        needed = next((at for at, total in enumerate(totals) if total >= lack), len(offers) - 1)
-        spare = sum(total <= totals[-1] * _LEAST_SHARE for total in totals) - 1
-        scope = scope._replace(until=offers[max(needed, spare)][0])
+        if totals[-1] >= lack:
+            spare = bisect.bisect_right(totals, totals[-1] * _LEAST_SHARE) - 1
+            scope = scope._replace(until=offers[max(bisect.bisect_left(totals, lack), spare)][0])
         try:
             # They first let go of the named storage that they have mapped.
             for worker, offered in answers.items():

@@ -105,6 +105,10 @@ class _Unloaded(lazy.Origin):
         file = self._note.loan.open()
         return None if file is None else RemoteOutbound(file, self._note.spec.nbytes)
 
+    def peek(self, account: Account) -> Outbound:
+        """To map it again would keep the front from spilling it."""
+        return RemoteOutbound(self._note.loan, self._note.spec.nbytes)
+
     def load(self, account: Account, spec: Spec) -> Value:
         return Value(Storage(Reservation(account), spec, _map(self._note, account)), 0, spec)
 
