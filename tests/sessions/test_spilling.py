@@ -1,9 +1,11 @@
 """With `--spill-dir`, a full device moves what was used longest ago out of the way."""
 
+import itertools
 import os
 import re
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -139,8 +141,8 @@ def test_shared_names_stay_live_under_idle_handles(server):
 def upload(server, array):
     """As "w". `publish` would need room for two."""
     header = pb.UploadHeader(name="w", shape=array.shape, data_type=dtypes.to_wire(array.dtype))
-    messages = [pb.UploadRequest(header=header), pb.UploadRequest(chunk=array.tobytes())]
-    server.stub.Upload(iter(messages), metadata=bearer("alice"))
+    chunks = (pb.UploadRequest(chunk=part.tobytes()) for part in np.split(array, array.nbytes // MiB))
+    server.stub.Upload(itertools.chain([pb.UploadRequest(header=header)], chunks), metadata=bearer("alice"))
 
 
 def test_a_running_download_goes_on_from_the_spilled_values(server):
@@ -185,6 +187,25 @@ def test_a_tensor_is_spilled_between_the_chunks_of_downloads_that_never_pause(se
                 stop.set()
             for reader in readers:
                 reader.result()
+
+
+@pytest.mark.slow
+def test_a_long_read_of_a_name_does_not_take_it_back_while_it_is_spilled(tmp_path):
+    with (
+        spilling(tmp_path, limit=512 * MiB) as server,
+        connect(server, "alice") as alice,
+        connect(server, "bob") as bob,
+        ThreadPoolExecutor() as threads,
+    ):
+        array = np.arange(50 * MiB)
+        upload(server, array)
+        x = alice.lookup("w")
+        for _ in range(30):
+            assert int(x[1] + 0) == 1, "which loads it"
+            read = threads.submit(x.numpy)
+            time.sleep(0.02)
+            assert int(tt.ones(200 * MiB, tt.uint8, device=bob.device())[-1]) == 1
+            assert np.array_equal(read.result(), array)
 
 
 def test_sessions_that_spill_each_other_all_get_the_right_answer(server):
