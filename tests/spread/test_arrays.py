@@ -32,10 +32,17 @@ def monthly(x):
     return xarray.DataArray(x, dims=["time", "place"], coords={"month": ("time", MONTHS)}).groupby("month").mean().data
 
 
+def weigh(block, block_info=None):
+    rows = block_info[0]["array-location"][0] if block_info else (len(block),)
+    return block * np.cos(np.arange(*rows, like=block))[:, None]
+
+
 def fingerprint(x):
-    """Small enough to read, and changed by any wrong or misplaced element."""
-    weights = da.arange(len(x), chunks=x.chunks[:1]) if isinstance(x, da.Array) else np.arange(len(x))
-    return (x * np.cos(weights)[:, None]).sum(0)
+    """Small enough to read, and changed by any wrong or misplaced element.
+
+    Each chunk makes its own weights, or their moves between the workers would count as the job's.
+    """
+    return (x.map_blocks(weigh, meta=x._meta) if isinstance(x, da.Array) else weigh(x)).sum(0)
 
 
 def gram(x):
