@@ -27,7 +27,7 @@ test: .venv/has-torch .venv/has-test ## Run the tests on both engines; ARGS go t
 test-slow: .venv/has-torch .venv/has-test ## Run the tests that need minutes or gigabytes
 	$(BIN)/python -m pytest -m slow $(ARGS)
 
-test-install: .venv/has-test ## Install from a wheel, from git and with the oldest dependencies, and use each
+test-install: .venv/has-torch .venv/has-test ## Install from a wheel, from git and with the oldest dependencies, and use each
 	$(BIN)/python -m pytest -n 2 -m slow tests/test_install.py $(ARGS)
 
 lint: .venv/has-torch .venv/has-lint .venv-stubs/has-generator ## Check style, types, imports, protos and stubs

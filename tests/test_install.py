@@ -42,6 +42,14 @@ def test_a_git_url_with_the_newest_dependencies(tmp_path):
     install_and_use(tmp_path, f"git+{ROOT.as_uri()}")
 
 
+def test_half_precision_with_the_newest_ml_dtypes(tmp_path):
+    """The other tests may run with an older one. This one needs PyTorch, so it uses their environment for the rest."""
+    run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path, "ml_dtypes", cwd=tmp_path)
+    suites = ["tests/ops/test_cases.py", "tests/ops/test_elementwise.py", "tests/test_files.py"]
+    command = [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", "-k", "bfloat16 or half", *suites]
+    run(*command, cwd=ROOT, TEST_DEVICES="cpu", PYTHONPATH=str(tmp_path))
+
+
 def test_a_wheel_with_the_oldest_dependencies(tmp_path):
     # The wheel is built from the source archive, so both are checked.
     run(sys.executable, "-m", "build", "--outdir", tmp_path, ROOT, cwd=tmp_path)
