@@ -208,7 +208,10 @@ def test_a_long_read_of_a_name_does_not_take_it_back_while_it_is_spilled(tmp_pat
             assert np.array_equal(read.result(), array)
 
 
-def test_sessions_that_spill_each_other_all_get_the_right_answer(server):
+@pytest.mark.parametrize("rounds", [1, pytest.param(30, marks=[pytest.mark.slow, pytest.mark.timeout(600)])])
+def test_sessions_that_spill_each_other_all_get_the_right_answer(server, rounds):
+    """Each is at times refused room that another is just taking or freeing, and must try again."""
+
     def job(user, seed):
         chance, arrays = np.random.default_rng(seed), parts(8, 3 * MiB // 2)
         with connect(server, user) as session:
@@ -220,7 +223,8 @@ def test_sessions_that_spill_each_other_all_get_the_right_answer(server):
             np.testing.assert_equal(tt.fetch(tensors), arrays)
 
     with ThreadPoolExecutor() as threads:
-        list(threads.map(job, ["alice", "alice", "bob"], range(3)))
+        for _ in range(rounds):
+            list(threads.map(job, ["alice", "alice", "bob"], range(3)))
 
 
 def test_pytorch_trains_a_model_that_does_not_fit(server):

@@ -317,11 +317,13 @@ class Ledger:
             account.held -= entered
         pool = account.device
         while (left := self._try_charge(account, size, is_certain)) is not None:
-            lack = size - left[0] if pool is self.host and size <= self.room(account) else 0
+            # By the figures of the refusal, since others may free and take memory between two looks.
+            is_cache_in_the_way = pool is self.host and size <= min(left[0] + self.cached, left[1])
+            lack = size - left[0] if is_cache_in_the_way else 0
             if self.relieve(lack) or size <= min(self.free(pool), self.room(account)):
                 continue
             try:
-                if self._may_spill(account, size) and self.spilling and self.spilling.make_room(account, size):
+                if (not is_cache_in_the_way or self.room(account) < size) and self._spill_for(account, size):
                     continue
                 more = ""
             except OutOfMemory as error:
@@ -334,9 +336,11 @@ class Ledger:
                 f"left of its limit of {format_size(limit)}{more}"
             )
 
-    def _may_spill(self, account: Account, size: int) -> bool:
+    def _spill_for(self, account: Account, size: int) -> bool:
         limit = min(account.device.limit, self.user_limit if account.column < len(self.devices) else _NO_LIMIT)
-        return account.spill_from < _NO_LIMIT and self.room(account) < size <= limit
+        if self.spilling is None or account.spill_from == _NO_LIMIT or size > limit:
+            return False
+        return self.spilling.make_room(account, size)
 
     def _try_charge(self, account: Account, size: int, is_certain: bool) -> tuple[int, int] | None:
         """If it does not fit, returns what is left of the pool and of the user's limit."""

@@ -1,6 +1,7 @@
 """A process for each user who needs one."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -104,7 +105,7 @@ class Processes(Workers):
             time.sleep(_TICK_SECONDS)
             with self._changed:
                 workers = self._processes.values()
-                busy = [worker.row for worker in workers if any(claim.is_busy() for claim in worker.claims)]
+                busy = [worker.row for worker in workers if any(claim.was_busy(math.inf) for claim in worker.claims)]
                 self._front.ledger.note_workers(len(workers), busy)
                 for worker in workers:
                     self._look_after(worker, time.monotonic())

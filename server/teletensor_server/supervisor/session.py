@@ -9,7 +9,7 @@ from teletensor_protocol.v1.admin_pb2 import SessionInfo
 from teletensor_protocol.v1.service_pb2 import DownloadResponse, TensorInfo, Transfer
 from teletensor_server.memory.inbox import Inbox
 from teletensor_server.names.store import Store
-from teletensor_server.runtime.activity import IS_CUT_OFF, OPS, TASK
+from teletensor_server.runtime.activity import IS_CUT_OFF, OPS, SINCE, TASK
 from teletensor_server.supervisor.workers import Claim, in_thread
 
 _POLL_SECONDS = 0.25
@@ -29,7 +29,8 @@ class SessionWork:
         self._was_running: Future[bool] = Future()
         self._saved: Future[None] | None = None
         cells = self._activity.cells
-        claim.is_busy, claim.on_loss = lambda: bool(cells[TASK]), inbox.close
+        claim.was_busy = lambda since: bool(cells[TASK]) or cells[SINCE] >= since * 1e9
+        claim.on_loss = inbox.close
 
     @property
     def why_lost(self) -> str | None:

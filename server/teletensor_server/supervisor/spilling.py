@@ -39,14 +39,18 @@ class Spills:
 
         Another session's running op may be all that is in the way, so it waits a while for those.
         """
-        started = time.monotonic()
+        started = tried = time.monotonic()
         may_wait = started - self._waited_in_vain.get(row, -math.inf) > _NO_WAIT_SECONDS
         while not self._spill_enough(row, column, size):
             if may_wait and time.monotonic() - started > _WAIT_SECONDS:
                 self._waited_in_vain[row], may_wait = time.monotonic(), False
-            if not may_wait or self._workers.count_busy() < 2:
-                return self._spill_all(row, column, size)
+            if not may_wait or self._workers.count_busy(tried) < 2:
+                if self._spill_all(row, column, size):
+                    break
+                if not may_wait or self._workers.count_busy(tried) < 2:  # Another may have begun meanwhile.
+                    return False
             time.sleep(_RETRY_SECONDS)
+            tried = time.monotonic()
         return True
 
     def _shortfall(self, row: int, column: int, size: int, until: int) -> tuple[Scope, int] | None:

@@ -54,7 +54,8 @@ class Claim:
     def __init__(self, handle: WorkerHandle, changed: threading.Condition) -> None:
         self.handle = handle
         self.on_loss: Callable[[], None] = lambda: None
-        self.is_busy: Callable[[], bool] = lambda: True
+        self.was_busy: Callable[[float], bool] = lambda _: True
+        """Whether it is running an op, or has run one since that time."""
         self.abandoned_at: float | None = None
         self._changed = changed
         handle.claims.add(self)
@@ -89,9 +90,12 @@ class Workers:
     def handles(self) -> dict[str, WorkerHandle]:
         return self._handles.copy()
 
-    def count_busy(self) -> int:
-        """The sessions and calls that are running an op."""
-        return sum(claim.is_busy() for handle in self.handles().values() for claim in handle.claims.copy())
+    def count_busy(self, since: float) -> int:
+        """The sessions and calls that have run an op since then. One worker's that have ended count as one."""
+        return sum(
+            sum(claim.was_busy(since) for claim in handle.claims.copy()) + (handle.idle_since >= since)
+            for handle in self.handles().values()
+        )
 
     def end(self, user: str, why: str) -> None:
         """Stop all that a user's worker is doing. Only a process can be made to."""

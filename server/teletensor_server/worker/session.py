@@ -18,7 +18,7 @@ from teletensor_server.memory.transfers import Inbound, Outbound
 from teletensor_server.memory.values import Value
 from teletensor_server.memory.windows import SessionWindow
 from teletensor_server.memory.writes import Journal
-from teletensor_server.runtime.activity import IS_CUT_OFF, OPS, TASK
+from teletensor_server.runtime.activity import IS_CUT_OFF, OPS, SINCE, TASK
 from teletensor_server.runtime.id_table import IdTable
 from teletensor_server.runtime.op_context import OpContext
 from teletensor_server.worker.commands import Commands
@@ -86,7 +86,7 @@ class WorkerSession:
                 return self._run(number, code, paced)
             finally:
                 activity, self._stranded_bytes = self._context.activity.cells, None
-                activity[TASK], activity[OPS] = 0, self._table.ops
+                activity[SINCE], activity[TASK], activity[OPS] = time.monotonic_ns(), 0, self._table.ops
 
     def _run(self, number: int, code: bytes, paced: bool) -> bytes:
         table, context, started = self._table, self._context, time.perf_counter()
