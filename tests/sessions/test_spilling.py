@@ -227,6 +227,26 @@ def test_sessions_that_spill_each_other_all_get_the_right_answer(server, rounds)
             list(threads.map(job, ["alice", "alice", "bob"], range(3)))
 
 
+def test_an_op_waits_for_a_neighbour_whose_ops_come_one_at_a_time(server):
+    def step_on():
+        x, steps = tt.zeros(6 * MiB, tt.uint8, device=alice.device()), 0
+        while not stop.is_set():
+            x += 1
+            alice.sync()
+            steps += 1
+        assert int(x[-1]) == steps % 256
+
+    stop = threading.Event()
+    with connect(server, "alice") as alice, connect(server, "bob") as bob, ThreadPoolExecutor() as threads:
+        neighbour = threads.submit(step_on)
+        try:
+            for _ in range(20):
+                assert int(tt.ones(12 * MiB, tt.uint8, device=bob.device())[-1]) == 1
+        finally:
+            stop.set()
+        neighbour.result()
+
+
 def test_pytorch_trains_a_model_that_does_not_fit(server):
     def train(device):
         torch.manual_seed(0)
