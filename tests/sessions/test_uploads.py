@@ -1,5 +1,7 @@
 """Uploads do not wait, and travel while earlier ops run."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -67,6 +69,7 @@ def test_chunks_that_wait_on_the_server_do_not_travel_again_after_a_cut(far_serv
     values = np.arange(3 * MiB)
     first = _in(relayed, values)
     eventually(lambda: relay.carried[UP] > values.nbytes)
+    time.sleep(0.5)  # Chunks that are still in a socket's buffer would be lost with it, and must travel again.
     relay.cut()
     second = _in(relayed, values)
     eventually(lambda: relay.carried[UP] > 2 * values.nbytes)
